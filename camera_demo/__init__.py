@@ -1,0 +1,1 @@
+"""The overlay and the loop that draws it on video."""

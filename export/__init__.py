@@ -1,0 +1,1 @@
+"""ONNX and C generation, toolchains, and measuring on a target."""

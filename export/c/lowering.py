@@ -1,0 +1,237 @@
+"""Lowering kernels from Python to readable C: statements, functions and all that they use."""
+
+import ast
+import dataclasses
+import inspect
+import io
+import textwrap
+import tokenize
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sparsight.export.c import text
+from sparsight.export.c.bodies import with_simd_bodies
+from sparsight.export.c.expressions import BOOL, FLOAT, INT, VOID, Code, Expressions, refuse
+
+
+@dataclasses.dataclass(frozen=True)
+class Lowered:
+    name: str
+    parameters: dict[str, str]
+    written: frozenset[str]
+    result: str
+    description: str
+    body: str
+
+    def declarations(self) -> list[str]:
+        return [_declare(name, kind, name in self.written, "__restrict ") for name, kind in self.parameters.items()]
+
+    def definition(self, name: str, body: str) -> str:
+        return f"{text.parenthesised(f'static inline {self.result} {name}', self.declarations())}\n{{\n{body}\n}}"
+
+
+def _declare(name: str, kind: str, written: bool, qualifier: str = "") -> str:
+    if kind.endswith("*"):
+        return f"{'' if written else 'const '}{kind[:-1]} *{qualifier}{name}"
+    return f"{'int' if kind == BOOL else kind} {name}"
+
+
+def _annotated_type(annotation: Any) -> str:
+    if annotation in (int, float, None):
+        return {int: INT, float: FLOAT, None: VOID}[annotation]
+    element = typing.get_args(annotation)[-1]
+    return text.c_type((typing.get_args(element) or [element])[0]) + "*"
+
+
+def _root(node: ast.expr) -> str:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+class Unit:
+    """A C translation unit that grows by kernels, each after those that it calls."""
+
+    def __init__(self) -> None:
+        self.constants: dict[str, Any] = {}
+        self.helpers: dict[str, str] = {}
+        self.functions: dict[Any, Lowered] = {}
+
+    def add(self, kernel: Callable[..., Any]) -> Lowered:
+        function = getattr(kernel, "py_func", kernel)
+        if function not in self.functions:
+            self.functions[function] = _Function(self, function).lower()
+        return self.functions[function]
+
+    def constant(self, name: str, value: int | np.typing.NDArray[Any]) -> Code:
+        if not np.array_equal(self.constants.setdefault(name, value), value):
+            raise refuse(ast.Name(name), "two modules give this constant different values")
+        return Code(name, text.c_type(value.dtype) + "*" if isinstance(value, np.ndarray) else INT)
+
+    def source(self) -> str:
+        functions = [with_simd_bodies(lowered) for lowered in self.functions.values()]
+        numbers = [
+            f"#define {name} {value if value >= 0 else f'({value})'}"
+            for name, value in self.constants.items()
+            if isinstance(value, int)
+        ]
+        tables = [text.table(name, value) for name, value in self.constants.items() if not isinstance(value, int)]
+        return "\n\n".join(filter(None, ["\n".join(numbers), *tables, "\n".join(self.helpers.values()), *functions]))
+
+
+class _Function:
+    """A variable is declared where it is first assigned, and lives to the end of that block."""
+
+    def __init__(self, unit: Unit, function: Callable[..., Any]) -> None:
+        source = textwrap.dedent(inspect.getsource(function))
+        self._unit, self._function = unit, function
+        self._tree = typing.cast(ast.FunctionDef, ast.parse(source).body[0])
+        tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+        self._comments = {
+            token.start[0]: token.string[1:].strip() for token in tokens if token.type == tokenize.COMMENT
+        }
+        self._types = {name: _annotated_type(annotation) for name, annotation in function.__annotations__.items()}
+        self._result = self._types.pop("return")
+        self._scopes = [dict(self._types)]
+        self._expressions = Expressions(self._lookup, self._call, function.__globals__, unit.helpers)
+        self._written = self._written_arrays()
+
+    def lower(self) -> Lowered:
+        description = ast.get_docstring(self._tree) or ""
+        body = "\n".join(self._block(self._tree.body[bool(description) :], 1))
+        return Lowered(self._tree.name, self._types, frozenset(self._written), self._result, description, body)
+
+    def _callee(self, node: ast.Call) -> Lowered | None:
+        function = self._function.__globals__.get(_root(node.func))
+        return self._unit.add(function) if hasattr(function, "py_func") else None
+
+    def _written_arrays(self) -> set[str]:
+        written: set[str] = set()
+        views = []
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+                written.add(_root(node))
+            elif isinstance(node, ast.Call) and (callee := self._callee(node)):
+                pairs = zip(node.args, callee.parameters, strict=True)
+                written.update(_root(argument) for argument, name in pairs if name in callee.written)
+            elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+                if isinstance(node.value, ast.Name) or isinstance(getattr(node.value, "slice", None), ast.Slice):
+                    views.append((node.targets[0].id, _root(node.value)))
+        while bases := {base for view, base in views if view in written} - written:
+            written |= bases
+        return written
+
+    def _declared(self, name: str) -> str | None:
+        return next((scope[name] for scope in self._scopes if name in scope), None)
+
+    def _lookup(self, node: ast.Name) -> Code:
+        if kind := self._declared(node.id):
+            return Code(node.id, kind)
+        value = self._function.__globals__.get(node.id)
+        if node.id in self._function.__code__.co_varnames or not isinstance(value, int | np.ndarray):
+            raise refuse(node, "neither a variable of this block nor an integer constant")
+        return self._unit.constant(node.id, value)
+
+    def _call(self, node: ast.Call, arguments: list[Code]) -> Code:
+        callee = self._callee(node)
+        if callee is None:
+            raise refuse(node, "calls something that is not a kernel")
+        if [argument.kind for argument in arguments] != list(callee.parameters.values()):
+            raise refuse(node, "the arguments' types differ from the annotations")
+        return Code(f"{callee.name}({', '.join(argument.text for argument in arguments)})", callee.result)
+
+    def _block(self, statements: list[ast.stmt], depth: int, **variables: str) -> list[str]:
+        self._scopes.append(variables)
+        indent, lines = "    " * depth, []
+        for statement in statements:
+            above = [self._comments.pop(line) for line in sorted(self._comments) if line < statement.lineno]
+            lines += [f"{indent}/* {text.comment_text(remark)} */" for remark in above]
+            beside = self._comments.pop(statement.lineno, None)
+            first, *rest = self._statement(statement, depth)
+            lines += [indent + first + (f" /* {text.comment_text(beside)} */" if beside else ""), *rest]
+        self._scopes.pop()
+        return lines
+
+    def _statement(self, node: ast.stmt, depth: int) -> list[str]:
+        """The first line has no indent yet."""
+        lower, close = self._expressions.lower, "    " * depth + "}"
+        match node:
+            case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
+                return [self._assign(target, lower(value))]
+            case ast.AugAssign(target=target, op=op, value=value):
+                return [self._update(target, op, value)]
+            case ast.For(target=ast.Name(id=name), iter=ast.Call(func=ast.Name(id="range"), args=bounds), orelse=[]):
+                return [self._loop_head(node, name, bounds), *self._block(node.body, depth + 1, **{name: INT}), close]
+            case ast.While(test=test, orelse=[]):
+                return [
+                    f"while ({self._expressions.condition(test).text}) {{",
+                    *self._block(node.body, depth + 1),
+                    close,
+                ]
+            case ast.If(test=test, body=body, orelse=orelse):
+                lines = [f"if ({self._expressions.condition(test).text}) {{", *self._block(body, depth + 1)]
+                if len(orelse) == 1 and isinstance(orelse[0], ast.If):
+                    first, *rest = self._statement(orelse[0], depth)
+                    return [*lines, f"{close} else {first}", *rest]
+                return (
+                    [*lines, f"{close} else {{", *self._block(orelse, depth + 1), close] if orelse else [*lines, close]
+                )
+            case ast.Return(value=None):
+                return ["return;"]
+            case ast.Return(value=ast.expr() as value) if lower(value).kind == self._result:
+                return [f"return {lower(value).text};"]
+            case ast.Break() | ast.Continue():
+                return [f"{ast.unparse(node)};"]
+            case ast.Expr(value=ast.Call(func=ast.Name(id=name), args=arguments) as call) if lower(call).kind == VOID:
+                return [text.parenthesised(name, [lower(one).text for one in arguments], ";", "    " * depth).lstrip()]
+        raise refuse(node, "not in the kernel subset")
+
+    def _assign(self, target: ast.expr, value: Code) -> str:
+        if isinstance(target, ast.Name) and not self._declared(target.id):
+            if value.kind.startswith("uint") and not value.kind.endswith("*"):
+                raise refuse(target, "would be unsigned in numba; wrap its value in i32()")
+            self._scopes[-1][target.id] = value.kind
+            return f"{_declare(target.id, value.kind, target.id in self._written)} = {value.text};"
+        place = self._expressions.lower(target)
+        stored = self._stored_type(target)
+        if place.kind == value.kind == stored:
+            return f"{place.text} = {value.text};"
+        if isinstance(target, ast.Name) or not (stored.endswith("_t") and value.kind.endswith("_t")):
+            raise refuse(target, f"holds {stored}, and cannot take {value.kind}")
+        return (
+            f"{place.text} = {value.text};" if value.text.isdigit() else f"{place.text} = ({stored}){value.within(14)};"
+        )
+
+    def _stored_type(self, target: ast.expr) -> str:
+        if isinstance(target, ast.Subscript):
+            return self._expressions.lower(target.value).kind.removesuffix("*")
+        return self._expressions.lower(target).kind
+
+    def _update(self, target: ast.expr, op: ast.operator, value: ast.expr) -> str:
+        narrow = self._stored_type(target) not in (INT, FLOAT)
+        result = self._expressions.lower(
+            ast.BinOp(ast.Call(ast.Name("i32"), [target], []) if narrow else target, op, value)
+        )
+        if narrow or not isinstance(op, ast.Add | ast.Sub):
+            return self._assign(target, result)
+        sign = "+" if isinstance(op, ast.Add) else "-"
+        return f"{self._expressions.lower(target).text} {sign}= {self._expressions.lower(value).text};"
+
+    def _loop_head(self, node: ast.For, name: str, bounds: list[ast.expr]) -> str:
+        # Python reads the bounds once and C on every turn, so nothing in the loop may change them.
+        inside = [inner for statement in node.body for inner in ast.walk(statement)]
+        changed = {inner.id for inner in inside if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store)}
+        read = {
+            inner.id for bound in bounds[len(bounds) > 1 :] for inner in ast.walk(bound) if isinstance(inner, ast.Name)
+        }
+        if self._declared(name) or (changed & (read | {name})) or read & self._written:
+            raise refuse(node, "the loop's variable must be new, and its bounds must not change")
+        if len(bounds) == 3 and isinstance(bounds[2], ast.UnaryOp):
+            raise refuse(node, "loops count upwards")
+        codes = [self._expressions.number(bound) for bound in bounds]
+        start, stop = (codes[0].text, codes[1]) if len(codes) > 1 else ("0", codes[0])
+        advance = f"{name} += {codes[2].text}" if len(codes) == 3 else f"{name}++"
+        return f"for (int32_t {name} = {start}; {name} < {stop.within(12)}; {advance}) {{"

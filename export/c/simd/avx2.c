@@ -1,0 +1,231 @@
+/* Bodies of row primitives for x86 with AVX2 and FMA. Each gives the bits of its Python definition; float sums are
+ * added in another order. None reads or writes outside what its definition does. */
+
+/* == copy_row == */
+    memcpy(out, source, (size_t)count);
+
+/* == blend_rows == */
+    if (count < 16 || step > 2) {
+        blend_rows_portable(out, rows, stride, step, count, weights, taps);
+        return;
+    }
+    /* Two groups of 16 pixels at a time. At the end of a row they overlap. */
+    for (int32_t x = 0; x < count; x += 32) {
+        const int32_t a = x < count - 16 ? x : count - 16, b = x + 16 < count - 16 ? x + 16 : count - 16;
+        __m256i first = _mm256_set1_epi16(128), second = first;
+        for (int32_t tap = 0; tap < taps; tap++) {
+            const __m256i weight = _mm256_set1_epi16((int16_t)weights[tap]);
+            const uint8_t *row = rows + tap * stride;
+            first = _mm256_add_epi16(first, _mm256_mullo_epi16(widen_16(row + a * step, step), weight));
+            second = _mm256_add_epi16(second, _mm256_mullo_epi16(widen_16(row + b * step, step), weight));
+        }
+        first = _mm256_packus_epi16(_mm256_srli_epi16(first, 8), _mm256_srli_epi16(second, 8));
+        first = _mm256_permute4x64_epi64(first, 0xD8);
+        STORE_128(out + a, _mm256_castsi256_si128(first));
+        STORE_128(out + b, _mm256_extracti128_si256(first, 1));
+    }
+
+/* == transpose == */
+    if (width < 8 || height < 8) {
+        transpose_portable(out, out_stride, source, stride, width, height);
+        return;
+    }
+    /* Blocks of 8x8, which overlap at the edges. */
+    for (int32_t y = 0; y < height; y += 8) {
+        for (int32_t x = 0; x < width; x += 8) {
+            const ptrdiff_t top = y < height - 8 ? y : height - 8, left = x < width - 8 ? x : width - 8;
+            const uint8_t *from = source + top * stride + left;
+            uint8_t *to = out + left * out_stride + top;
+            const __m128i a = _mm_unpacklo_epi8(LOAD_64(from), LOAD_64(from + stride));
+            const __m128i b = _mm_unpacklo_epi8(LOAD_64(from + 2 * stride), LOAD_64(from + 3 * stride));
+            const __m128i c = _mm_unpacklo_epi8(LOAD_64(from + 4 * stride), LOAD_64(from + 5 * stride));
+            const __m128i d = _mm_unpacklo_epi8(LOAD_64(from + 6 * stride), LOAD_64(from + 7 * stride));
+            const __m128i ab0 = _mm_unpacklo_epi16(a, b), ab1 = _mm_unpackhi_epi16(a, b);
+            const __m128i cd0 = _mm_unpacklo_epi16(c, d), cd1 = _mm_unpackhi_epi16(c, d);
+            store_halves(to, out_stride, _mm_unpacklo_epi32(ab0, cd0));
+            store_halves(to + 2 * out_stride, out_stride, _mm_unpackhi_epi32(ab0, cd0));
+            store_halves(to + 4 * out_stride, out_stride, _mm_unpacklo_epi32(ab1, cd1));
+            store_halves(to + 6 * out_stride, out_stride, _mm_unpackhi_epi32(ab1, cd1));
+        }
+    }
+
+/* == plane_moments == */
+    const __m128i ones = _mm_set1_epi16(1);
+    __m128i total = _mm_setzero_si128(), along_x = total, along_y = total;
+    for (int32_t index = 0; index < count; index += 16) {
+        const __m128i pixel = LOAD_128(pixels + index);
+        total = _mm_add_epi32(total, _mm_sad_epu8(pixel, _mm_setzero_si128()));
+        along_x = _mm_add_epi32(along_x, _mm_madd_epi16(_mm_maddubs_epi16(pixel, LOAD_128(xs + index)), ones));
+        along_y = _mm_add_epi32(along_y, _mm_madd_epi16(_mm_maddubs_epi16(pixel, LOAD_128(ys + index)), ones));
+    }
+    total = _mm_hadd_epi32(_mm_hadd_epi32(total, along_x), _mm_hadd_epi32(along_y, along_y));
+    moments[0] = _mm_cvtsi128_si32(total);
+    moments[1] = _mm_extract_epi32(total, 1);
+    moments[2] = _mm_extract_epi32(total, 2);
+
+/* == subtract_plane == */
+    const __m256i level = _mm256_set1_epi16((int16_t)plane[0]);
+    const __m256i slope_x = _mm256_set1_epi16((int16_t)plane[1]), slope_y = _mm256_set1_epi16((int16_t)plane[2]);
+    for (int32_t index = 0; index < count; index += 16) {
+        const __m256i x = _mm256_mullo_epi16(_mm256_cvtepi8_epi16(LOAD_128(xs + index)), slope_x);
+        const __m256i y = _mm256_mullo_epi16(_mm256_cvtepi8_epi16(LOAD_128(ys + index)), slope_y);
+        const __m256i light = _mm256_srai_epi16(_mm256_add_epi16(_mm256_add_epi16(level, x), y), 6);
+        const __m256i rest = _mm256_sub_epi16(widen_16(pixels + index, 1), light);
+        STORE_128(out + index, _mm_packus_epi16(_mm256_castsi256_si128(rest), _mm256_extracti128_si256(rest, 1)));
+    }
+
+/* == mid_ranks == */
+    const __m256i last = _mm256_set1_epi16(0x0F0E), factor = _mm256_set1_epi16((int16_t)scale);
+    __m256i below = _mm256_setzero_si256();
+    for (int32_t level = 0; level < 256; level += 16) {
+        const __m256i here = LOAD_256(histogram + level);
+        __m256i sums = _mm256_add_epi16(here, _mm256_slli_si256(here, 2)), halves, rank;
+        sums = _mm256_add_epi16(sums, _mm256_slli_si256(sums, 4));
+        sums = _mm256_add_epi16(sums, _mm256_slli_si256(sums, 8));
+        halves = _mm256_shuffle_epi8(sums, last);
+        sums = _mm256_add_epi16(_mm256_add_epi16(sums, _mm256_permute2x128_si256(halves, halves, 0x08)), below);
+        below = _mm256_add_epi16(below, _mm256_add_epi16(halves, _mm256_permute2x128_si256(halves, halves, 0x01)));
+        rank = _mm256_mulhi_epu16(_mm256_sub_epi16(_mm256_add_epi16(sums, sums), here), factor);
+        STORE_128(ranks + level, _mm_packus_epi16(_mm256_castsi256_si128(rank), _mm256_extracti128_si256(rank, 1)));
+    }
+
+/* == add_edges == */
+    if (count < 16 || step > 2) {
+        add_edges_portable(sums, above, stride, step, count, height, threshold);
+        return;
+    }
+    for (int32_t x = 0; x < count; x += 16) {
+        const int32_t left = x < count - 16 ? x : count - 16;
+        /* 16-bit sums hold 128 rows of energy. */
+        for (int32_t start = 0; start == 0 || start < height; start += 128) {
+            const int32_t end = start + 128 < height ? start + 128 : height;
+            const __m256i zero = _mm256_setzero_si256();
+            __m256i totals[4] = {zero, zero, zero, zero};
+            for (int32_t y = start; y < end; y++) {
+                const uint8_t *top = above + y * stride + left * step, *middle = top + stride, *bottom = middle + stride;
+                const __m256i falling = _mm256_sub_epi16(widen_16(bottom + 2 * step, step), widen_16(top, step));
+                const __m256i rising = _mm256_sub_epi16(widen_16(top + 2 * step, step), widen_16(bottom, step));
+                const __m256i wide = _mm256_sub_epi16(widen_16(middle + 2 * step, step), widen_16(middle, step));
+                const __m256i tall = _mm256_sub_epi16(widen_16(bottom + step, step), widen_16(top + step, step));
+                const __m256i dx = _mm256_add_epi16(_mm256_add_epi16(falling, rising), _mm256_add_epi16(wide, wide));
+                const __m256i dy = _mm256_add_epi16(_mm256_sub_epi16(falling, rising), _mm256_add_epi16(tall, tall));
+                const __m256i across = _mm256_srli_epi16(_mm256_abs_epi16(dx), 2);
+                const __m256i down = _mm256_srli_epi16(_mm256_abs_epi16(dy), 2);
+                const __m256i major = _mm256_max_epi16(across, down), minor = _mm256_min_epi16(across, down);
+                const __m256i near = _mm256_add_epi16(major, _mm256_srli_epi16(TIMES_16(minor, 5), 5));
+                const __m256i far = _mm256_srli_epi16(_mm256_add_epi16(TIMES_16(major, 27), TIMES_16(minor, 18)), 5);
+                const __m256i any = _mm256_max_epi16(near, far);
+                const __m256i energy = _mm256_and_si256(any, _mm256_cmpgt_epi16(any, _mm256_set1_epi16((int16_t)threshold)));
+                const __m256i diagonal = _mm256_cmpgt_epi16(_mm256_slli_epi16(minor, 7), TIMES_16(major, 53));
+                const __m256i slanted = _mm256_and_si256(diagonal, energy), straight = _mm256_sub_epi16(energy, slanted);
+                totals[0] = _mm256_add_epi16(totals[0], straight);
+                totals[1] = _mm256_add_epi16(totals[1], slanted);
+                totals[2] = _mm256_add_epi16(totals[2], _mm256_and_si256(straight, _mm256_cmpgt_epi16(down, across)));
+                totals[3] = _mm256_add_epi16(totals[3], _mm256_and_si256(slanted, _mm256_srai_epi16(_mm256_xor_si256(dx, dy), 15)));
+            }
+            totals[0] = _mm256_sub_epi16(totals[0], totals[2]);
+            totals[1] = _mm256_sub_epi16(totals[1], totals[3]);
+            for (int32_t orientation = 0; orientation < 4; orientation++) {
+                int32_t *to = sums + orientation * STRIP + left;
+                const __m256i low = _mm256_cvtepu16_epi32(_mm256_castsi256_si128(totals[orientation]));
+                const __m256i high = _mm256_cvtepu16_epi32(_mm256_extracti128_si256(totals[orientation], 1));
+                STORE_256(to, start ? _mm256_add_epi32(low, LOAD_256(to)) : low);
+                STORE_256(to + 8, start ? _mm256_add_epi32(high, LOAD_256(to + 8)) : high);
+            }
+        }
+    }
+
+/* == dot_runs_int8 == */
+    const __m128i ones = _mm_set1_epi16(1);
+    __m128i total = _mm_setzero_si128();
+    for (; runs >= 4; runs -= 4, offsets += 4, weights += 16) {
+        const __m128i low = _mm_blend_epi32(SPREAD_32(values + offsets[0]), SPREAD_32(values + offsets[1]), 2);
+        const __m128i high = _mm_blend_epi32(SPREAD_32(values + offsets[2]), SPREAD_32(values + offsets[3]), 8);
+        const __m128i products = _mm_maddubs_epi16(_mm_blend_epi32(low, high, 12), LOAD_128(weights));
+        total = _mm_add_epi32(total, _mm_madd_epi16(products, ones));
+    }
+    for (; runs > 0; runs--, offsets++, weights += 4) {
+        const __m128i products = _mm_maddubs_epi16(LOAD_32(values + offsets[0]), LOAD_32(weights));
+        total = _mm_add_epi32(total, _mm_madd_epi16(products, ones));
+    }
+    total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
+    return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
+
+/* == dot_runs_float32 == */
+    __m256 first = _mm256_setzero_ps(), second = first;
+    __m128 total = _mm_setzero_ps();
+    for (; runs >= 4; runs -= 4, offsets += 4, weights += 16) {
+        const __m256 low = _mm256_loadu2_m128(values + offsets[1], values + offsets[0]);
+        const __m256 high = _mm256_loadu2_m128(values + offsets[3], values + offsets[2]);
+        first = _mm256_fmadd_ps(low, _mm256_loadu_ps(weights), first);
+        second = _mm256_fmadd_ps(high, _mm256_loadu_ps(weights + 8), second);
+    }
+    for (; runs > 0; runs--, offsets++, weights += 4) {
+        total = _mm_fmadd_ps(_mm_loadu_ps(values + offsets[0]), _mm_loadu_ps(weights), total);
+    }
+    first = _mm256_add_ps(first, second);
+    total = _mm_add_ps(total, _mm_add_ps(_mm256_castps256_ps128(first), _mm256_extractf128_ps(first, 1)));
+    total = _mm_add_ps(total, _mm_movehl_ps(total, total));
+    return _mm_cvtss_f32(_mm_add_ss(total, _mm_movehdup_ps(total)));
+
+/* == dot_row_int8 == */
+    const __m256i ones = _mm256_set1_epi16(1);
+    __m256i wide = _mm256_setzero_si256();
+    __m128i total;
+    for (; count >= 32; count -= 32, values += 32, weights += 32) {
+        wide = _mm256_add_epi32(wide, _mm256_madd_epi16(_mm256_maddubs_epi16(LOAD_256(values), LOAD_256(weights)), ones));
+    }
+    total = _mm_add_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    if (count > 0) {
+        const __m128i products = _mm_maddubs_epi16(LOAD_128(values), LOAD_128(weights));
+        total = _mm_add_epi32(total, _mm_madd_epi16(products, _mm256_castsi256_si128(ones)));
+    }
+    total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
+    return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
+
+/* == dot_row_float32 == */
+    __m256 first = _mm256_setzero_ps(), second = first;
+    __m128 total;
+    for (int32_t index = 0; index < count; index += 16) {
+        first = _mm256_fmadd_ps(_mm256_loadu_ps(values + index), _mm256_loadu_ps(weights + index), first);
+        second = _mm256_fmadd_ps(_mm256_loadu_ps(values + index + 8), _mm256_loadu_ps(weights + index + 8), second);
+    }
+    first = _mm256_add_ps(first, second);
+    total = _mm_add_ps(_mm256_castps256_ps128(first), _mm256_extractf128_ps(first, 1));
+    total = _mm_add_ps(total, _mm_movehl_ps(total, total));
+    return _mm_cvtss_f32(_mm_add_ss(total, _mm_movehdup_ps(total)));
+
+/* == interleave_runs == */
+    if (count < 16) {
+        interleave_runs_portable(batch, rows, count);
+        return;
+    }
+    /* Four runs of eight rows at a time. At the end of a row they overlap. */
+    for (int32_t lane = 0; lane < BATCH; lane += 8) {
+        for (int32_t index = 0; index < count; index += 16) {
+            const ptrdiff_t start = index < count - 16 ? index : count - 16;
+            const uint8_t *from = rows + lane * count + start;
+            uint8_t *to = batch + start * BATCH + lane * RUN;
+            const __m256i a = LOAD_PAIR(from, from + 4 * count), b = LOAD_PAIR(from + count, from + 5 * count);
+            const __m256i c = LOAD_PAIR(from + 2 * count, from + 6 * count);
+            const __m256i d = LOAD_PAIR(from + 3 * count, from + 7 * count);
+            const __m256i ab0 = _mm256_unpacklo_epi32(a, b), ab1 = _mm256_unpackhi_epi32(a, b);
+            const __m256i cd0 = _mm256_unpacklo_epi32(c, d), cd1 = _mm256_unpackhi_epi32(c, d);
+            STORE_256(to, _mm256_unpacklo_epi64(ab0, cd0));
+            STORE_256(to + RUN * BATCH, _mm256_unpackhi_epi64(ab0, cd0));
+            STORE_256(to + 2 * RUN * BATCH, _mm256_unpacklo_epi64(ab1, cd1));
+            STORE_256(to + 3 * RUN * BATCH, _mm256_unpackhi_epi64(ab1, cd1));
+        }
+    }
+
+/* == dot_runs_batch == */
+    const __m256i ones = _mm256_set1_epi16(1);
+    __m256i first = _mm256_setzero_si256(), second = first;
+    for (int32_t run = 0; run < runs; run++) {
+        const uint8_t *lanes = batch + (size_t)offsets[run] * BATCH;
+        const __m256i weight = _mm256_broadcastd_epi32(LOAD_32(weights + RUN * run));
+        first = _mm256_add_epi32(first, _mm256_madd_epi16(_mm256_maddubs_epi16(LOAD_256(lanes), weight), ones));
+        second = _mm256_add_epi32(second, _mm256_madd_epi16(_mm256_maddubs_epi16(LOAD_256(lanes + 32), weight), ones));
+    }
+    STORE_256(totals, first);
+    STORE_256(totals + 8, second);

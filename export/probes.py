@@ -1,0 +1,48 @@
+"""Synthetic inputs on which exports are checked and timed, and how closely float results must agree."""
+
+import numpy as np
+
+from sparsight.runtime.activations import FAST_TANH_ERROR, LOGISTIC, TANH
+from sparsight.runtime.kernels.subset import I32, U8
+from sparsight.runtime.model import Model
+
+FLOAT32_ERROR = 2**-24
+
+
+def _noise(count: int, seed: int) -> np.typing.NDArray[np.int64]:
+    """Numbers from 0 to 255. A bit generator's raw stream is the same in every version of NumPy."""
+    return (np.random.PCG64(seed).random_raw(count) >> np.uint64(56)).astype(np.int64)
+
+
+def synthetic_picture(width: int, height: int) -> U8:
+    """Blocks at several scales under a slope of light, with some saturation: edges and tones like a photograph's."""
+    ys, xs = np.mgrid[:height, :width]
+    picture = (xs * 80) // width + (ys * 40) // height - 110
+    for block, share in (1, 1), (3, 3), (7, 4), (16, 4):
+        picture += _noise(width * height, block).reshape(height, width)[ys // block, xs // block] * share // 9
+    return np.asarray(np.clip(picture, 0, 255), np.uint8)
+
+
+def synthetic_regions(width: int, height: int, sizes: list[tuple[int, int]]) -> I32:
+    """One region of each size, somewhere in a frame."""
+    sides = np.minimum(sizes, (width, height))
+    corners = _noise(sides.size, 0).reshape(sides.shape) * ((width, height) - sides + 1) // 256
+    return np.hstack([corners, sides]).astype(np.int32)
+
+
+def float_tolerance(model: Model) -> float:
+    """A bound on how far two float32 evaluations' logits can differ, by order of summation and by the fast tanh."""
+    network = model.live.network
+    sizes, errors = np.full(network.inputs + network.units, 2.0), np.zeros(network.inputs + network.units)
+    weights, worst = np.abs(network.edge_weights.astype(np.float64)), 0.0
+    for unit, activation in enumerate(network.activations):
+        edges, node = slice(network.starts[unit], network.starts[unit + 1]), network.inputs + unit
+        sources = network.sources[edges]
+        size = weights[edges] @ sizes[sources] + abs(network.biases[unit])
+        # Rounding errors grow as the root of the number of terms (Higham and Mary 2019); there are two evaluations.
+        error = weights[edges] @ errors[sources] + 2 * np.sqrt(len(sources) + 2) * FLOAT32_ERROR * size
+        worst = max(worst, error) if unit >= network.hidden else worst
+        squashed = activation in (LOGISTIC, TANH)
+        sizes[node] = 1.0 if squashed else size
+        errors[node] = error * (0.25 if activation == LOGISTIC else 1) + squashed * FAST_TANH_ERROR
+    return float(f"{max(worst, 1e-6):.1e}")

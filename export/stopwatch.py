@@ -1,0 +1,84 @@
+"""Timing candidate networks on the workstation, through the C that ships or, with no compiler, through numba."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cffi
+import numpy as np
+
+from sparsight.export.c.generate import templates
+from sparsight.export.c.lowering import Unit
+from sparsight.export.probes import synthetic_picture
+from sparsight.export.toolchain import host_compiler, shared_library
+from sparsight.runtime.backends.compiled import network_scores
+from sparsight.runtime.features import Features
+from sparsight.runtime.kernels.networks import INPUT_SCALE
+from sparsight.runtime.plan import Hardware
+from sparsight.runtime.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
+
+Timer = Callable[[int], float]  # bursts -> nanoseconds of one call, in the fastest burst
+
+BURST_NS = 8_000  # long beside the clock's resolution, and short beside the gap between interrupts
+NUMBA_REPEATS = 256
+
+
+class Stopwatch:
+    def __init__(self, features: Features, hardware: Hardware, precision: Precision) -> None:
+        self._features, self._kernel = features, KERNELS[hardware, precision]
+        self._picture = synthetic_picture(features.window, features.window)
+        self._row = features.of_image(self._picture)
+        self.backend = "c" if host_compiler() else "numba"
+        if self.backend == "c":
+            unit = Unit()
+            functions = [unit.add(type(features).kernel), unit.add(self._kernel)]
+            source = templates().get_template("stopwatch.c.jinja").render(kernels=unit.source(), functions=functions)
+            self._ffi = cffi.FFI()
+            for function in functions:
+                types = ("void *" if kind.endswith("*") else kind for kind in function.parameters.values())
+                self._ffi.cdef(f"double time_{function.name}(int32_t, int32_t, {', '.join(types)});")
+            self._library = self._ffi.dlopen(str(shared_library({"stopwatch.c": source})))
+
+    def _native(self, kernel: Any, arguments: Sequence[Any], guess_ns: float) -> Timer:
+        function = getattr(self._library, f"time_{kernel.__name__}")
+        given = [self._ffi.from_buffer(one) if isinstance(one, np.ndarray) else one for one in arguments]
+        repeats = int(BURST_NS / guess_ns) + 1
+        return lambda bursts: float(function(bursts, repeats, *given))
+
+    def network_timer(self, tables: Tables) -> Timer:
+        if self.backend == "numba":
+            rows = np.tile(self._row, (NUMBA_REPEATS, 1))
+            return _from_python(lambda: network_scores(tables, rows, self._features.zero))
+        values: Any = np.zeros(tables.value_count, VALUE_TYPES[tables.precision])
+        values[: len(self._row)] = self._row if tables.precision == "int8" else self._row * INPUT_SCALE
+        scores = np.empty(tables.outputs, SCORE_TYPES[tables.precision])
+        return self._native(
+            self._kernel, (scores, values, *tables.arguments), 10 + 2 * tables.hidden + tables.weights.nbytes / 50
+        )
+
+    def features_timer(self) -> Timer:
+        features, side = self._features, self._features.window
+        if self.backend == "numba":
+            regions = np.tile(np.array([0, 0, side, side], np.int32), (NUMBA_REPEATS, 1))
+            return _from_python(lambda: features.extract(self._picture, regions))
+        arguments = (self._row.copy(), self._picture, side, 1, side, side, *features.kernel_extras().values())
+        return self._native(type(features).kernel, arguments, side * side / 2)
+
+
+def _from_python(call: Callable[[], object]) -> Timer:
+    def timer(bursts: int) -> float:
+        def burst() -> int:
+            start = time.perf_counter_ns()
+            call()
+            return time.perf_counter_ns() - start
+
+        return min(burst() for _ in range(bursts)) / NUMBA_REPEATS
+
+    return timer
+
+
+def side_by_side(timers: Sequence[Timer], rounds: int = 15, bursts: int = 10) -> list[float]:
+    """Take turns, so that a change of clock speed falls on all alike."""
+    readings = [[timer(bursts) for timer in timers] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*readings, strict=True)]

@@ -1,0 +1,1 @@
+"""Data sets, training, search, studies and reports."""

@@ -1,0 +1,1 @@
+"""Labelled crops, and their four-way split."""

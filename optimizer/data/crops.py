@@ -1,0 +1,156 @@
+"""Labelled crops, from class folders or an `.npz`."""
+
+import dataclasses
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.files import PathLike
+from sparsight.runtime.images import images_in, is_hidden, read_image, to_grey
+from sparsight.runtime.kernels.subset import U8
+
+MAX_CLASSES = 1024
+MAX_NPZ_BYTES = 16 << 30
+MIN_FOLDER_GROUPS = 8  # fewer sub-folders than this are tidiness, and too few to split by
+BACKGROUND_NAME = re.compile(
+    r"non.*|not?[-_ ].*|not?(face|car)s?|neg(ative)?s?|backgrounds?|bg|others?|false|0|-1", re.IGNORECASE
+)
+
+
+class _Files(Sequence[U8]):
+    """Images that are read when asked for, so that large photographs are never all in memory."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._paths = paths
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        return read_image(self._paths[index])
+
+
+@dataclasses.dataclass(frozen=True)
+class Crops:
+    images: Sequence[NDArray[Any]] | NDArray[Any]
+    labels: NDArray[np.intp]  # indices into `names`
+    names: tuple[str, ...]  # of two classes, the second is the object
+    groups: NDArray[np.intp]  # crops of one group are never split apart
+    parts: NDArray[np.intp] | None = None  # the user's own split: 0 to 3
+
+    def grey(self, index: int) -> U8:
+        image = to_grey(self.images[index])
+        require(image.size, f"image {index} is empty")
+        return image
+
+    @classmethod
+    def from_arrays(
+        cls,
+        images: Sequence[NDArray[Any]] | NDArray[Any],
+        labels: ArrayLike,
+        groups: ArrayLike | None = None,
+        parts: ArrayLike | None = None,
+    ) -> "Crops":
+        """Labels and groups may be numbers or text."""
+        columns = {"labels": labels, "groups": np.arange(len(images)) if groups is None else groups, "parts": parts}
+        arrays = {name: np.asarray(column) for name, column in columns.items() if column is not None}
+        for name, array in arrays.items():
+            require(array.size == len(images), f"there are {len(images)} images, but {name} has shape {array.shape}")
+            if array.dtype.kind == "f":
+                require((np.isfinite(array) & (array == np.rint(array))).all(), f"{name} must be whole numbers or text")
+                array = array.astype(np.int64)
+            arrays[name] = array.ravel()
+        values, indices = np.unique(arrays["labels"], return_inverse=True)
+        names = tuple(
+            value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist()
+        )
+        require(len(names) >= 2, f"at least two classes are needed, but the data has {len(names)}")
+        require(len(names) <= MAX_CLASSES, f"the data has {len(names)} classes, and the limit is {MAX_CLASSES}")
+        own_parts = arrays.get("parts")
+        require(own_parts is None or np.isin(own_parts, range(4)).all(), "parts must be 0, 1, 2 or 3")
+        crops = cls(images, indices, names, np.unique(arrays["groups"], return_inverse=True)[1], own_parts)
+        backgrounds = [bool(BACKGROUND_NAME.fullmatch(name)) for name in names]
+        named_first = backgrounds == [False, False] and re.fullmatch(
+            r"(face|car|vehicle|pos(itive)?)s?", names[0].lower()
+        )
+        return crops.with_object(names[0]) if backgrounds == [False, True] or named_first else crops
+
+    def with_object(self, name: str) -> "Crops":
+        """Say which of two classes is the object, whose score a model gives."""
+        require(len(self.names) == 2, "an object class can be chosen only among two classes")
+        require(
+            name in self.names, f"there is no class {name!r}; the classes are {' and '.join(map(repr, self.names))}"
+        )
+        return (
+            self if name == self.names[1] else dataclasses.replace(self, labels=1 - self.labels, names=self.names[::-1])
+        )
+
+
+def read_crops(path: PathLike) -> Crops:
+    path = Path(path)
+    require(path.exists(), f"{path} does not exist")
+    return _read_folders(path) if path.is_dir() else _read_npz(path)
+
+
+def _read_folders(root: Path) -> Crops:
+    folders = sorted(folder for folder in root.iterdir() if folder.is_dir() and not is_hidden(folder.name))
+    require(
+        len(folders) >= 2, f"{root} must hold a folder of images for each class, at least two, but has {len(folders)}"
+    )
+    names = {folder.name.lower() for folder in folders}
+    require(
+        not names <= {"train", "val", "valid", "validation", "test"},
+        f"{root} holds splits, not classes; give the folder that holds a folder for each class",
+    )
+    paths: list[Path] = []
+    labels: list[str] = []
+    groups: list[str] = []
+    for folder in folders:
+        found = images_in(folder)
+        require(found, f"the class folder {folder} has no images")
+        owners = [path.relative_to(folder).parts for path in found]
+        grouped = len({owner[0] for owner in owners if len(owner) > 1}) >= MIN_FOLDER_GROUPS
+        paths += found
+        labels += [folder.name.encode(errors="replace").decode()] * len(found)
+        groups += [
+            owner[0] if grouped and len(owner) > 1 else str(path.relative_to(root))
+            for owner, path in zip(owners, found, strict=True)
+        ]
+    return Crops.from_arrays(_Files(paths), labels, groups)
+
+
+def _read_npz(path: Path) -> Crops:
+    require(zipfile.is_zipfile(path), f"{path} is neither a folder of class folders nor an .npz file")
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            require(
+                sum(entry.file_size for entry in file.zip.infolist()) <= MAX_NPZ_BYTES, f"{path} unpacks to over 16 GB"
+            )
+            require(
+                "images" in file and "labels" in file,
+                f"{path} needs arrays named 'images' and 'labels', but has {', '.join(map(repr, file)) or 'none'}",
+            )
+            images, labels, groups, parts = (file.get(name) for name in ("images", "labels", "groups", "parts"))
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise SparsightError(f"cannot read {path}: {error}") from error
+    require(images.ndim in (3, 4), f"'images' in {path} must be (N, height, width[, channels]), but is {images.shape}")
+    return Crops.from_arrays(_as_bytes(images, path), labels, groups, parts)
+
+
+def _as_bytes(images: NDArray[Any], path: Path) -> NDArray[Any]:
+    """Floats are 0..1 or 0..255, whichever the whole array fits."""
+    if images.dtype == np.uint8 or images.size == 0:
+        return images
+    require(images.dtype.kind in "fiub", f"'images' in {path} must hold numbers, but holds {images.dtype}")
+    low, high = images.min(), images.max()
+    if images.dtype == np.uint16 and high > 255:
+        return images
+    require(low >= 0 and high <= 255, f"pixels in {path} must lie in 0..1 or 0..255, but run from {low} to {high}")
+    return np.asarray(np.rint(images * 255.0 if high <= 1 else images), np.uint8)

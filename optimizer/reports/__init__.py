@@ -1,0 +1,1 @@
+"""Plots, CSV and HTML for runs and studies."""

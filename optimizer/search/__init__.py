@@ -1,0 +1,1 @@
+"""Evolution and pruning into a Pareto archive."""

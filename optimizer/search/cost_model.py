@@ -1,0 +1,43 @@
+"""A linear model of what a network costs on a target, fitted on a spread of networks that were measured there."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsight.optimizer.search.references import one_hidden_layer
+from sparsight.runtime.features import Features
+from sparsight.runtime.network import Network
+from sparsight.runtime.plan import Hardware, Plan
+
+FITTED_NETWORKS = 24
+
+
+def terms(network: Network, hardware: Hardware) -> NDArray[np.float64]:
+    """What cost grows with. Unrolled loops leave remainders, and software floats skip work on zeros."""
+    layout = Plan(network).layout(hardware)
+    remainders = [(layout.lengths % unrolling).sum() for unrolling in (2, 4)]
+    return np.array([1, network.hidden > 0, network.hidden, layout.size, len(network.sources), *remainders], float)
+
+
+def spread_of_networks(features: Features, outputs: int, count: int, seed: int) -> list[Network]:
+    """From no hidden unit to more than the reference has, and from thin scatter to solid fields."""
+    rng, (rows, columns) = np.random.default_rng(seed), features.shape
+    networks = []
+    for hidden in np.geomspace(1, 65, count).round().astype(int) - (np.arange(count) < 2):
+        reads = np.zeros((hidden, rows, columns), bool)
+        size, density = rng.uniform(0.15, 1), rng.choice([0.2, 0.6, 1])
+        for plane in reads:
+            height, width = (int(rng.integers(1, int(size * side) + 2).clip(1, side)) for side in features.shape)
+            top, left = rng.integers(rows - height + 1), rng.integers(columns - width + 1)
+            plane[top : top + height, left : left + width] = rng.random((height, width)) < density
+            plane[top, left] = True
+        network = one_hidden_layer(
+            reads.reshape(hidden, features.count), outputs, rng, shortcuts=hidden == 0 or rng.random() < 0.3
+        )
+        networks.append(network.with_weights(20 * network.weights, network.biases))  # as large as trained ones
+    return networks
+
+
+def fit(networks: list[Network], costs: list[float], hardware: Hardware) -> list[float]:
+    """Coefficients for `terms`, with the least relative error."""
+    rows = np.array([terms(network, hardware) / cost for network, cost in zip(networks, costs, strict=True)])
+    return [float(value) for value in np.linalg.lstsq(rows, np.ones(len(rows)), rcond=None)[0]]

@@ -1,0 +1,157 @@
+"""What a candidate costs: counted, timed on the workstation, or predicted for a target and then measured there."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from sparsight.export.stopwatch import Stopwatch, side_by_side
+from sparsight.export.targets.boards import find_board
+from sparsight.export.targets.measure import Measurement, measure
+from sparsight.export.toolchain import machine
+from sparsight.optimizer.search import cost_model
+from sparsight.optimizer.search.references import reference_network
+from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.threads import Spread
+from sparsight.runtime.archive import Figures, Member, Objective
+from sparsight.runtime.errors import require
+from sparsight.runtime.model import Card, Model
+from sparsight.runtime.network import Network
+from sparsight.runtime.plan import Plan
+from sparsight.runtime.tables import pack
+
+TIE = 0.02  # times are rounded to steps of this ratio, so that noise cannot pass for an improvement
+BURSTS = 8
+
+
+class CostState(msgspec.Struct, frozen=True):
+    """What a resumed search needs to go on with the same scale."""
+
+    machine: str = ""
+    features_ns: float = 0.0
+    yardstick_ns: float = 0.0
+    models: dict[str, tuple[float, list[float]]] = {}  # by objective: the features' part, and the network's terms
+
+
+class Costs:
+    def __init__(self, settings: Settings, outputs: int, stored: CostState | None, spread: Spread) -> None:
+        self._settings, self._outputs, self._spread = settings, outputs, spread
+        self._on_host = settings.target == "host"
+        self._board = None if self._on_host and "flash" not in settings.cost else find_board(settings.target)
+        counter = self._board.counter if self._board else "ns"
+        named: dict[str, Objective] = {
+            "latency": "network_ns" if counter == "ns" else counter,
+            "flash": "flash_bytes",
+            "connections": "connections",
+            "hidden": "hidden",
+        }
+        self.objectives = tuple(named[name] for name in settings.cost.split(","))
+        self._timed = self._on_host and "network_ns" in self.objectives
+        self._times: dict[int, float] = {}
+        if self._on_host:
+            self._stopwatch = Stopwatch(settings.features, settings.hardware, settings.precision)
+        self.timed_with = self._stopwatch.backend if self._on_host else "c"
+        if self._timed:
+            reference = reference_network(settings.features, outputs, np.random.default_rng(0))
+            self._yardstick = self._uncalibrated(reference).tables
+        counted = set(self.objectives) <= {"connections", "hidden"}
+        here = "" if counted else f"{machine()} {self.timed_with}"
+        self.state = stored if stored and stored.machine == here else self._calibrate(here)
+
+    def _uncalibrated(self, network: Network) -> Model:
+        """Cost does not depend on ranges or labels."""
+        settings = self._settings
+        labels, ranges = ("",) * max(self._outputs, 2), ((0.0, 1.0),) * network.units
+        card = Card(
+            features=settings.features,
+            labels=labels,
+            ranges=ranges,
+            hardware=settings.hardware,
+            precision=settings.precision,
+        )
+        return Model(network, card)
+
+    def _calibrate(self, here: str) -> CostState:
+        times = [0.0, 0.0]
+        if self._timed:
+            times = side_by_side([self._stopwatch.features_timer(), self._stopwatch.network_timer(self._yardstick)])
+        fitted = set(self.objectives) - {"connections", "hidden", "network_ns" if self._timed else ""}
+        models = {}
+        if fitted:
+            networks = cost_model.spread_of_networks(
+                self._settings.features, self._outputs, cost_model.FITTED_NETWORKS, 0
+            )
+            measured = self._on_target([self._uncalibrated(network) for network in networks])
+            for objective in sorted(fitted):
+                alone = [
+                    getattr(one, objective if objective == "network_ns" else f"network_{objective}") for one in measured
+                ]
+                require(
+                    all(alone),
+                    f"target {self._settings.target} does not report {objective}; see its counter and size command",
+                )
+                shared = statistics.median(
+                    getattr(one, objective) - part for one, part in zip(measured, alone, strict=True)
+                )
+                models[objective] = float(shared), cost_model.fit(networks, alone, self._settings.hardware)
+        return CostState(here, times[0], times[1], models)
+
+    def _on_target(self, models: Sequence[Model]) -> list[Measurement]:
+        board = self._board
+        assert board is not None
+        each = (
+            self._spread if board.counter == "instructions" and board.folder == "." else map
+        )  # one real board, one run
+        measured: list[Measurement] = list(each(measure, models, [board] * len(models)))
+        require(
+            all(one.matches_host for one in measured),
+            f"target {self._settings.target} gives other scores than the host",
+        )
+        return measured
+
+    def estimate(self, network: Network) -> tuple[float, ...]:
+        """The objectives of a candidate. Any thread may ask."""
+        return tuple(self._estimate(network, objective) for objective in self.objectives)
+
+    def _estimate(self, network: Network, objective: Objective) -> float:
+        if objective in self.state.models:
+            shared, coefficients = self.state.models[objective]
+            return float(round(shared + cost_model.terms(network, self._settings.hardware) @ coefficients))
+        return self._time(network) if objective == "network_ns" else float(getattr(network, objective))
+
+    def _time(self, network: Network) -> float:
+        settings = self._settings
+        ranges = np.tile(np.float32([0, 1]), (network.units, 1))  # type: ignore[arg-type]
+        tables = pack(Plan(network), settings.features.zero, ranges, settings.hardware, settings.precision)
+        shape = hash((tables.units[:, 0].tobytes(), tables.offsets.tobytes()))
+        if shape not in self._times:
+            # The clock speed moves with load and heat, so a fixed network is timed straight after, as a yardstick.
+            candidate, yardstick = map(self._stopwatch.network_timer, (tables, self._yardstick))
+            ratio = candidate(BURSTS) / yardstick(BURSTS // 2)
+            steps = round(math.log(ratio * self.state.yardstick_ns) / TIE)
+            self._times[shape] = round(math.exp(steps * TIE), 2)
+        return self._times[shape]
+
+    def with_estimates(self, member: Member) -> Member:
+        """Times for the front of a search that is still running."""
+        if not self._timed:
+            return member
+        network_ns = member.costs[self.objectives.index("network_ns")]
+        return msgspec.structs.replace(
+            member, network_ns=network_ns, latency_ns=round(network_ns + self.state.features_ns, 1)
+        )
+
+    def measure(self, models: Sequence[Model]) -> list[Figures]:
+        figures = [Figures()] * len(models)
+        if self._board:
+            figures = list(self._on_target(models))
+        if self._on_host:
+            timers = [self._stopwatch.network_timer(model.tables) for model in models]
+            shared, *times = side_by_side([self._stopwatch.features_timer(), *timers])
+            figures = [
+                msgspec.structs.replace(one, network_ns=round(time, 1), latency_ns=round(shared + time, 1))
+                for one, time in zip(figures, times, strict=True)
+            ]
+        return figures

@@ -1,0 +1,179 @@
+"""The variation operators of Roth, Gepperth and Igel, section 3.3, and magnitude pruning, section 3.2."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsight.optimizer.search.genome import Genome
+from sparsight.optimizer.search.references import small_weights
+from sparsight.optimizer.search.settings import Settings
+from sparsight.runtime.kernels.dots import RUN
+from sparsight.runtime.network import Network
+
+Rng = np.random.Generator
+Operator = Callable[[Genome, Rng], None]
+
+ETA_MAX = 2.0
+INPUT_PROBABILITY = 1 / 16
+JOG_PROBABILITY, JOG_SIGMA = 0.3, 0.01
+MAX_FIELD = 100
+ADD_SHARE, DELETE_SHARE = 0.01, 0.05
+
+
+def draw_rank(count: int, uniform: float) -> int:
+    """Equation 1: a rank from 0, where low ranks are the likeliest."""
+    root = math.sqrt(ETA_MAX**2 - 4 * (ETA_MAX - 1) * uniform)
+    return min(int(count * (ETA_MAX - root) / (2 * (ETA_MAX - 1))), count - 1)
+
+
+def _draw_weak(strengths: NDArray[np.floating], count: int, rng: Rng) -> list[int]:
+    """`count` indices, drawn one after another by equation 1 from those that are left."""
+    ranked = np.argsort(strengths, kind="stable").tolist()
+    return [ranked.pop(draw_rank(len(ranked), uniform)) for uniform in rng.random(min(count, len(ranked))).tolist()]
+
+
+def _share(genome: Genome, share: float) -> int:
+    return math.ceil(share * genome.connections)
+
+
+def _field_around(genome: Genome, pixel: int, rng: Rng) -> NDArray[np.intp]:
+    """The inputs of a random rectangle of 2 to MAX_FIELD pixels that holds `pixel`."""
+    rows, columns = genome.shape
+    height, width = 1, 1
+    while not 2 <= height * width <= MAX_FIELD:
+        height, width = int(rng.integers(rows)) + 1, int(rng.integers(columns)) + 1
+    y, x = divmod(pixel, columns)
+    top = rng.integers(max(y - height + 1, 0), min(y, rows - height) + 1)
+    left = rng.integers(max(x - width + 1, 0), min(x, columns - width) + 1)
+    return (np.arange(top, top + height)[:, None] * columns + np.arange(left, left + width)).ravel()
+
+
+def add_connection(genome: Genome, rng: Rng, count: int = 1) -> None:
+    vacancies = genome.vacancies()
+    chosen = rng.choice(vacancies, min(count, len(vacancies)), replace=False)
+    genome.mask.flat[chosen] = True
+    genome.weights.flat[chosen] = small_weights(rng, len(chosen))
+
+
+def delete_connection(genome: Genome, rng: Rng, count: int = 1) -> None:
+    edges = np.flatnonzero(genome.mask)
+    genome.mask.flat[edges[_draw_weak(np.abs(genome.weights.ravel()[edges]), count, rng)]] = False
+
+
+def add_node(genome: Genome, rng: Rng) -> None:
+    if not genome.full:
+        genome.add_unit(np.flatnonzero(rng.random(genome.inputs) < INPUT_PROBABILITY), rng)
+
+
+def delete_node(genome: Genome, rng: Rng) -> None:
+    units = genome.live_units()
+    outgoing = np.abs(genome.weights[:, genome.inputs + units]) * genome.mask[:, genome.inputs + units]
+    for unit in units[_draw_weak(outgoing.max(axis=0), 1, rng)]:
+        genome.mask[unit] = genome.mask[:, genome.inputs + unit] = False
+
+
+def jog_weights(genome: Genome, rng: Rng) -> None:
+    for values, places in (genome.weights, np.flatnonzero(genome.mask)), (genome.biases, np.arange(len(genome.biases))):
+        jogged = places[rng.random(len(places)) < JOG_PROBABILITY]
+        values.flat[jogged] += rng.normal(0, JOG_SIGMA, len(jogged))
+
+
+def add_connection_rf(genome: Genome, rng: Rng, count: int = 1) -> None:
+    goal = genome.connections + count
+    while genome.connections < goal and len(vacancies := genome.vacancies()):
+        unit, source = divmod(int(vacancies[rng.integers(len(vacancies))]), genome.mask.shape[1])
+        genome.connect(unit, _field_around(genome, source, rng) if source < genome.inputs else np.array([source]), rng)
+
+
+def delete_connection_rf(genome: Genome, rng: Rng, count: int = 1) -> None:
+    goal = genome.connections - count
+    # The first survivor of a shuffled list is a uniform draw from the connections that are left.
+    for edge in rng.permutation(np.flatnonzero(genome.mask)):
+        unit, source = divmod(int(edge), genome.mask.shape[1])
+        if not genome.mask[unit, source]:
+            continue
+        if source < genome.inputs:
+            plane = genome.mask[unit, : genome.inputs].reshape(genome.shape)
+            y, x = divmod(source, genome.shape[1])
+            line, place = (plane[y], x) if rng.random() < 0.5 else (plane[:, x], y)
+            gaps = [index for index, connected in enumerate([*line.tolist(), False]) if not connected]
+            line[max((gap for gap in gaps if gap < place), default=0) : min(gap for gap in gaps if gap > place)] = False
+        genome.mask[unit, source] = False
+        if genome.connections <= goal:
+            return
+
+
+def add_node_rf(genome: Genome, rng: Rng) -> None:
+    if not genome.full:
+        genome.add_unit(_field_around(genome, int(rng.integers(genome.inputs)), rng), rng)
+
+
+def delete_run_p(genome: Genome, rng: Rng) -> None:
+    """Not in the paper. Deletes whole runs by rank, since a run costs the same until its last connection goes."""
+    energies = (
+        np.square(genome.weights * genome.mask)[:, : genome.inputs].reshape(len(genome.mask), -1, RUN).sum(axis=2)
+    )
+    units, runs = np.nonzero(energies)
+    weak = _draw_weak(energies[units, runs], math.ceil(DELETE_SHARE * len(runs)), rng)
+    genome.mask[units[weak, None], RUN * runs[weak, None] + np.arange(RUN)] = False
+
+
+OPERATORS: dict[str, Operator] = {
+    "add-connection": add_connection,
+    "delete-connection": delete_connection,
+    "add-node": add_node,
+    "delete-node": delete_node,
+    "jog-weights": jog_weights,
+    "add-connection-RF": add_connection_rf,
+    "delete-connection-RF": delete_connection_rf,
+    "add-node-RF": add_node_rf,
+    "add-connection-P": lambda genome, rng: add_connection(genome, rng, _share(genome, ADD_SHARE)),
+    "delete-connection-P": lambda genome, rng: delete_connection(genome, rng, _share(genome, DELETE_SHARE)),
+    "add-connection-RF-P": lambda genome, rng: add_connection_rf(genome, rng, _share(genome, ADD_SHARE)),
+    "delete-connection-RF-P": lambda genome, rng: delete_connection_rf(genome, rng, _share(genome, DELETE_SHARE)),
+    "delete-run-P": delete_run_p,
+}
+
+
+def initial_probabilities(settings: Settings) -> dict[str, float]:
+    """The operators of a search. Each group has an equal share, which its operators divide equally."""
+    if settings.method == "pr":
+        return {}
+    counted = settings.cost.split(",")[0] in ("connections", "hidden")
+    if settings.cost.startswith("hidden") or (settings.hardware == "nodes" and not counted):
+        groups = [["add-connection"], ["delete-connection"], ["add-node"], ["delete-node"]]
+    elif counted and settings.task == "car":
+        return {"add-connection-P": 0.3, "delete-connection-P": 0.4, "add-node": 0.3}
+    elif counted:
+        groups = [["add-connection-P"], ["delete-connection-P"], ["add-node"]]
+    else:
+        groups = [["add-connection-P"], ["delete-connection-P"], ["add-node"], ["delete-node"], ["delete-run-P"]]
+    if settings.task == "face":
+        for group in groups[:3]:
+            stem = group[0].removesuffix("-P")
+            group.append(group[0].replace(stem, f"{stem}-RF"))
+        groups.append(["jog-weights"])
+    return {name: 1 / (len(groups) * len(group)) for group in groups for name in group}
+
+
+def apply_operators(network: Network, shape: tuple[int, int], names: Sequence[str], rng: Rng) -> Network:
+    """A valid network, always: a sequence that would cut every path leaves the network as it was."""
+    genome = Genome(network, shape)
+    for name in names:
+        OPERATORS[name](genome, rng)
+    return genome.repaired() or network
+
+
+def draw_operators(probabilities: dict[str, float], rng: Rng) -> list[str]:
+    names = list(probabilities)
+    return [names[index] for index in rng.choice(len(names), 1 + rng.poisson(1), p=list(probabilities.values()))]
+
+
+def prune(network: Network, shape: tuple[int, int], share: float) -> Network:
+    """Remove this share of the connections, smallest weights first."""
+    genome = Genome(network, shape)
+    weakest = np.argsort(np.abs(network.edge_weights), kind="stable")[: _share(genome, share)]
+    genome.mask[network.targets[weakest], network.sources[weakest]] = False
+    return genome.repaired() or network

@@ -1,0 +1,204 @@
+"""A whole search: generations, the external archive, checkpoints and resuming."""
+
+import itertools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sparsight.optimizer.data.crops import Crops
+from sparsight.optimizer.data.splits import Splits, split
+from sparsight.optimizer.search.adaptation import CYCLE, Adaptation
+from sparsight.optimizer.search.checkpoint import Checkpoint, Entry, exclusive
+from sparsight.optimizer.search.costs import Costs
+from sparsight.optimizer.search.evolution import Evolution, Individual, error_rate
+from sparsight.optimizer.search.operators import initial_probabilities
+from sparsight.optimizer.search.settings import Settings, make_settings
+from sparsight.optimizer.threads import Spread, spreading
+from sparsight.runtime.archive import RUN_FILE, Figures, Member, Run, RunInfo
+from sparsight.runtime.errors import require
+from sparsight.runtime.network import Network
+
+Watcher = Callable[[Run, int], None]  # told of each checkpoint, and of the last generation's number
+
+
+def _covers(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
+    return all(one <= other for one, other in zip(first, second, strict=True))
+
+
+class Search:
+    def __init__(self, folder: Path, settings: Settings, splits: Splits, stored: Run | None, spread: Spread) -> None:
+        self._folder, self._settings, self._spread = folder, settings, spread
+        self._started = time.monotonic()
+        checkpoint = Checkpoint.of(stored) if stored else None
+        require(
+            checkpoint is None or checkpoint.data_digest == splits.digest,
+            f"{folder} holds a run on different data; choose another folder, or pass --force to replace it",
+        )
+        self._costs = Costs(settings, splits.outputs, checkpoint.cost_state if checkpoint else None, spread)
+        self._evolution = Evolution(settings, splits, self._costs)
+        self._archive: list[tuple[Member, Network]] = []
+        if stored and checkpoint:
+            self._resume(stored, checkpoint)
+        else:
+            self._begin(splits)
+
+    def _begin(self, splits: Splits) -> None:
+        probabilities = initial_probabilities(self._settings)
+        self._state = Checkpoint(
+            settings=self._settings,
+            data_digest=splits.digest,
+            cost_state=self._costs.state,
+            adaptation=Adaptation(probabilities, dict(probabilities)),
+        )
+        self._generation, self._archived = 0, -1
+        self._reference = self._evolution.reference(self._spread)
+        self._parents: list[Individual] = list(self._spread(self._evolution.founder, range(self._settings.population)))
+
+    def _resume(self, stored: Run, checkpoint: Checkpoint) -> None:
+        members = stored.info.members
+        self._state, self._started = checkpoint, self._started - checkpoint.seconds
+        self._generation = self._archived = stored.info.generation
+        self._archive = list(zip(members, stored.networks, strict=False))
+        self._reference = stored.info.reference, stored.networks[len(members)]
+        networks = stored.networks[len(members) + 1 :]
+        require(len(networks) == len(checkpoint.population) == self._settings.population, f"{self._folder} is damaged")
+        self._parents = [Individual(*pair) for pair in zip(networks, checkpoint.population, strict=True)]
+        if self._costs.state != checkpoint.cost_state:
+            self._measure_again()
+        checkpoint.settings, checkpoint.cost_state = self._settings, self._costs.state
+
+    def _measure_again(self) -> None:
+        """Timings from another machine cannot be compared with new ones."""
+
+        def renewed(record: Any, network: Network) -> Any:
+            return msgspec.structs.replace(record, costs=self._costs.estimate(network))
+
+        self._parents = [Individual(one.network, renewed(one.fitness, one.network)) for one in self._parents]
+        self._archive = [(renewed(member, network), network) for member, network in self._archive]
+        self._reference = renewed(*self._reference), self._reference[1]
+
+    def run(self, deadline: float, watch: Watcher | None) -> Run:
+        settings, state = self._settings, self._state
+        while self._generation < settings.generations and time.monotonic() < deadline:
+            # The largest go first, so that the cores finish together.
+            order = sorted(range(settings.population), key=lambda index: -self._parents[index].network.connections)
+            parents = [self._parents[index] for index in order]
+            numbers = [(self._generation + 1) * settings.population + index for index in order]
+            children = self._spread(
+                self._evolution.child, numbers, parents, itertools.repeat(state.adaptation.probabilities)
+            )
+            self._checkpoint(watch)  # while the children train: the archive never feeds back into the search
+            self._parents = self._evolution.survivors(self._generation + 1, parents, list(children), state.adaptation)
+            self._generation += 1
+        self._checkpoint(watch)
+        return self._finish()
+
+    def _checkpoint(self, watch: Watcher | None) -> None:
+        state = self._state
+        state.seconds = time.monotonic() - self._started
+        if self._archived < self._generation:
+            for parent in self._parents:
+                if parent.fitness.id >= self._generation * self._settings.population:
+                    self._offer(parent)
+            if self._generation % CYCLE == 0:
+                state.probabilities.append([round(value, 4) for value in state.adaptation.probabilities.values()])
+            self._archived = self._generation
+        run = self._save()
+        if watch:
+            watch(run, self._settings.generations)
+
+    def _offer(self, individual: Individual) -> None:
+        model, fitness = self._evolution.model(individual.network), individual.fitness
+        error = error_rate(model, self._evolution.splits.test)
+        point = (*fitness.costs, error)
+        if any(_covers((*member.costs, member.error_test), point) for member, _ in self._archive):
+            return
+        member = self._costs.with_estimates(self._evolution.member(model, fitness.id, fitness.costs, error))
+        self._archive = [pair for pair in self._archive if not _covers(point, (*pair[0].costs, pair[0].error_test))]
+        self._archive.append((member, individual.network))
+        self._state.entries.append(
+            Entry(self._generation, round(self._state.seconds, 2), member.costs, error, member.error_ext)
+        )
+
+    def _finish(self) -> Run:
+        """Measure the archive for real, side by side."""
+        pairs = [*self._archive, self._reference]
+        run = self._snapshot()
+        figures = self._costs.measure([run.model(member) for member, _ in pairs])
+        *self._archive, self._reference = (
+            (
+                msgspec.structs.replace(member, **{name: getattr(found, name) for name in Figures.__struct_fields__}),
+                network,
+            )
+            for (member, network), found in zip(pairs, figures, strict=True)
+        )
+        return self._save(measured=True)
+
+    def _snapshot(self, measured: bool = False) -> Run:
+        self._state.population = [parent.fitness for parent in self._parents]
+        train, validation, test, ext = (len(part.labels) for part in self._evolution.splits.parts)
+        info = RunInfo(
+            card=self._evolution.card,
+            objectives=self._costs.objectives,
+            target=self._settings.target,
+            timed_with=self._costs.timed_with,
+            generation=self._generation,
+            measured=measured,
+            samples=(train, validation, test, ext),
+            members=[member for member, _ in self._archive],
+            reference=self._reference[0],
+            search=msgspec.Raw(msgspec.json.encode(self._state)),
+        )
+        networks = [network for _, network in (*self._archive, self._reference)]
+        return Run(info, networks + [parent.network for parent in self._parents])
+
+    def _save(self, measured: bool = False) -> Run:
+        run = self._snapshot(measured)
+        run.save(self._folder)
+        return run
+
+
+def stored_run(folder: Path, options: dict[str, Any], force: bool) -> tuple[Run | None, Settings]:
+    """The run to resume, if any. It keeps the settings that are not given, and only `generations` may differ."""
+    if force or not (folder / RUN_FILE).exists():
+        empty = not folder.is_dir() or all(path.name.startswith(".") for path in folder.iterdir())
+        require(force or empty, f"{folder} holds other files and no run; choose another folder, or pass --force")
+        return None, make_settings(options)
+    run = Run.load(folder)
+    before = Checkpoint.of(run).settings
+    settings = make_settings(options, before)
+    for name in Settings.__struct_fields__:
+        old, new = getattr(before, name), getattr(settings, name)
+        require(
+            old == new or name == "generations",
+            f"{folder} holds a run with {name} = {old}, not {new}; choose another folder, or pass --force to replace it",
+        )
+    return run, settings
+
+
+def prepare(crops: Crops, settings: Settings) -> Splits:
+    chosen = crops if settings.object_class is None else crops.with_object(settings.object_class)
+    return split(chosen, settings.features, settings.split_seed)
+
+
+def search(
+    data: Crops | Splits,
+    folder: Path,
+    options: dict[str, Any],
+    *,
+    jobs: int | None = None,
+    time_limit: float | None = None,
+    force: bool = False,
+    watch: Watcher | None = None,
+) -> Run:
+    """Start a search in `folder`, or resume the one there. The generation under way at the time limit is finished."""
+    deadline = time.monotonic() + (float("inf") if time_limit is None else time_limit)
+    _, settings = stored_run(folder, options, force)  # mistakes are named before any work, and leave no folder
+    with spreading(jobs) as spread:
+        splits = data if isinstance(data, Splits) else prepare(data, settings)
+        with exclusive(folder):
+            stored, settings = stored_run(folder, options, force)
+            return Search(folder, settings, splits, stored, spread).run(deadline, watch)

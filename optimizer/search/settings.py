@@ -1,0 +1,68 @@
+"""What a search can be told, and the paper's settings as presets."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.features import CarFeatures, FaceFeatures, Features, Task
+from sparsight.runtime.plan import Hardware
+from sparsight.runtime.tables import Precision
+
+Method = Literal["tm", "dm", "la", "pr"]
+CostName = Literal["latency", "connections", "hidden", "flash", "latency,flash", "connections,flash", "hidden,flash"]
+Weight = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    task: Task = "face"
+    method: Method = "tm"
+    cost: CostName = "latency"
+    target: str = "host"
+    hardware: Hardware = "connections"
+    precision: Precision = "int8"
+    generations: Annotated[int, Meta(ge=0, le=1_000_000)] = 200
+    population: Annotated[int, Meta(ge=1, le=10_000)] = 25
+    epochs: Annotated[int, Meta(ge=1, le=100_000)] = 100
+    seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
+    split_seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0  # apart from `seed`, so that runs share their D_ext
+    references: Annotated[int, Meta(ge=1, le=100_000)] = 8  # the reference is the best of this many
+    prune_share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+    min_probability: Annotated[float, Meta(ge=0, le=0.1)] = 0.05  # p_min, below 1 / operators
+    # LA's weights. At the face reference they give terms near 5, 0.5 and 0.5, beside an MSE near 0.04.
+    gamma_error: Weight = 1.0  # for each percent
+    gamma_hidden: Weight = 0.01
+    gamma_connections: Weight = 0.0002
+    edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 10
+    object_class: str | None = None
+    data_terms: str = ""
+
+    @property
+    def features(self) -> Features:
+        return FaceFeatures() if self.task == "face" else CarFeatures(self.edge_threshold)
+
+    @property
+    def inherits_weights(self) -> bool:
+        return self.task == "face"
+
+
+_PAPER = {"precision": "float32", "population": 25, "generations": 200, "epochs": 100, "references": 2000}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper-la": {**_PAPER, "method": "la", "cost": "hidden", "hardware": "nodes"},
+    "paper-dm": {**_PAPER, "method": "dm", "cost": "hidden", "hardware": "nodes"},
+    "paper-tm": {**_PAPER, "method": "tm", "cost": "connections"},
+    "paper-pr": {**_PAPER, "method": "pr", "cost": "connections", "generations": 90},
+}
+
+
+def make_settings(options: dict[str, Any], base: Settings | None = None) -> Settings:
+    """`base`, then the preset that `options` names, then the other options. An option of None is not given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    preset = given.pop("preset", None)
+    require(preset is None or preset in list(PRESETS), f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+    start = msgspec.structs.asdict(base) if base else {"hardware": "nodes"} if given.get("cost") == "hidden" else {}
+    try:
+        return msgspec.convert({**start, **PRESETS.get(preset, {}), **given}, Settings)
+    except msgspec.ValidationError as error:
+        raise SparsightError(f"wrong setting: {str(error).replace('`$.', '`')}") from error

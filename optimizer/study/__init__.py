@@ -1,0 +1,1 @@
+"""Repeated trials of several methods, and their comparison."""

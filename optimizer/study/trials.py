@@ -1,0 +1,83 @@
+"""Running a study. Each trial is an ordinary run in its own folder, so a study resumes wherever it stopped."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from sparsight.optimizer.data.crops import read_crops
+from sparsight.optimizer.data.splits import Splits
+from sparsight.optimizer.search.checkpoint import Checkpoint, exclusive
+from sparsight.optimizer.search.search import prepare, search, stored_run
+from sparsight.optimizer.study.config import Scenario, Study
+from sparsight.optimizer.study.indicators import Comparison, Points, compare
+from sparsight.runtime.archive import Member, Run
+
+ErrorName = Literal["error_test", "error_ext"]
+Progress = Callable[[str, int, int], None]  # the trial that starts, how many are done, and how many there are
+
+
+def objective_points(run: Run, error: ErrorName) -> Points:
+    return np.array([(*run.costs(member), getattr(member, error)) for member in run.front])
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """One scenario's results."""
+
+    name: str
+    reference: Run
+    runs: dict[str, list[Run]]
+
+    @property
+    def reference_member(self) -> Member:
+        return self.reference.info.reference
+
+    def fronts(self, error: ErrorName) -> dict[str, list[Points]]:
+        return {method: [objective_points(run, error) for run in runs] for method, runs in self.runs.items()}
+
+    def comparison(self, error: ErrorName) -> Comparison:
+        return compare(self.fronts(error))
+
+
+def _trials(scenario: Scenario, trials: int, folder: Path) -> dict[tuple[str, int], tuple[Path, dict[str, Any]]]:
+    """By method and trial. The best of many references is trained once, in a run of its own that has no method."""
+    first = msgspec.structs.asdict(next(iter(scenario.methods.values())))
+    planned = {("", 0): (folder / scenario.name / "best.reference", {**first, "generations": 0, "population": 1})}
+    for trial in range(trials):
+        for method, settings in scenario.methods.items():
+            options = {**msgspec.structs.asdict(settings), "seed": settings.seed + trial, "references": 1}
+            planned[method, trial] = folder / scenario.name / method / f"trial-{trial + 1:02}", options
+    return planned
+
+
+def _finished(path: Path, options: dict[str, Any], splits: Splits) -> Run | None:
+    run, settings = stored_run(path, options, force=False)
+    if run is None or run.info.generation < settings.generations or not run.info.measured:
+        return None
+    return run if Checkpoint.of(run).data_digest == splits.digest else None
+
+
+def run_study(study: Study, folder: Path, jobs: int | None = None, progress: Progress | None = None) -> list[Outcome]:
+    # All the data and every stored trial are checked before any training.
+    data = [prepare(read_crops(one.data), next(iter(one.methods.values()))) for one in study.scenarios]
+    plans = [_trials(scenario, study.trials, folder) for scenario in study.scenarios]
+    done = {
+        path: _finished(path, options, splits)
+        for plan, splits in zip(plans, data, strict=True)
+        for path, options in plan.values()
+    }
+    outcomes = []
+    with exclusive(folder):
+        for scenario, plan, splits in zip(study.scenarios, plans, data, strict=True):
+            runs: dict[str, list[Run]] = {}
+            for (method, _), (path, options) in plan.items():
+                if progress:
+                    progress(str(path.relative_to(folder)), sum(map(bool, done.values())), len(done))
+                run = done[path] = done[path] or search(splits, path, options, jobs=jobs)
+                runs.setdefault(method, []).append(run)
+            outcomes.append(Outcome(scenario.name, runs.pop("")[0], runs))
+    return outcomes

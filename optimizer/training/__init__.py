@@ -1,0 +1,1 @@
+"""The one trainer: sparse SIMD passes and iRprop+."""

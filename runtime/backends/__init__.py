@@ -1,0 +1,1 @@
+"""Three ways to score regions: numba, a built C library, and an ONNX graph."""

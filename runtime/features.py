@@ -1,0 +1,96 @@
+"""What a network sees of a region. Every kind of feature has 7 bits."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsight.runtime.jit import kernel
+from sparsight.runtime.kernels.car import CELLS, SUMS_LENGTH, car_features
+from sparsight.runtime.kernels.face import AREA, SIDE, face_features
+from sparsight.runtime.kernels.resize import resize_scratch
+from sparsight.runtime.kernels.rows import ORIENTATIONS
+from sparsight.runtime.kernels.subset import I32, U8
+
+Task = Literal["face", "car"]
+
+
+@kernel
+def _each_face(out: U8, frame: U8, stride: int, regions: I32, extra: Any) -> None:
+    for index in range(len(regions)):
+        corner = frame[regions[index, 1] * stride + regions[index, 0] :]
+        face_features(out[index], corner, stride, np.int64(1), regions[index, 2], regions[index, 3], *extra)  # type: ignore[arg-type]
+
+
+@kernel
+def _each_car(out: U8, frame: U8, stride: int, regions: I32, extra: Any) -> None:
+    for index in range(len(regions)):
+        corner = frame[regions[index, 1] * stride + regions[index, 0] :]
+        car_features(out[index], corner, stride, np.int64(1), regions[index, 2], regions[index, 3], *extra)  # type: ignore[arg-type]
+
+
+class _Features(msgspec.Struct, frozen=True, tag_field="task", forbid_unknown_fields=True):
+    task: ClassVar[Task]
+    shape: ClassVar[tuple[int, int]]  # rows and columns, for receptive fields
+    count: ClassVar[int]
+    zero: ClassVar[int]  # the feature that a network reads as 0
+    window: ClassVar[int]  # the side of the region that is scanned and timed
+    kernel: ClassVar[Any]
+    _each: ClassVar[Any]
+
+    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+        """The kernel's arguments after the region: settings, and fresh scratch."""
+        raise NotImplementedError
+
+    def extract(self, frame: U8, regions: I32) -> U8:
+        """Features of regions (x, y, width, height) that lie inside a contiguous grey frame."""
+        out = np.empty((len(regions), self.count), np.uint8)
+        flat = frame.reshape(-1).view()
+        flat.flags.writeable = False  # one compiled form serves read-only frames too
+        type(self)._each(out, flat, frame.shape[1], regions, tuple(self.kernel_extras().values()))
+        return out
+
+    def of_image(self, image: U8) -> U8:
+        whole = np.array([[0, 0, image.shape[1], image.shape[0]]], np.int32)
+        return np.asarray(self.extract(np.ascontiguousarray(image), whole)[0])
+
+
+class FaceFeatures(_Features, frozen=True, tag="face"):
+    """A 20x20 window with corrected lighting and an equalised histogram."""
+
+    task = "face"
+    shape = (SIDE, SIDE)
+    count = AREA
+    zero = 64
+    window = SIDE
+    kernel = face_features
+    _each = _each_face
+
+    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+        pixels, taps = resize_scratch(SIDE)
+        return {
+            "pixels": np.empty(pixels, np.uint8),
+            "counts": np.empty(max(taps, 256), np.uint16),
+            "sums": np.empty(3, np.int32),
+        }
+
+
+class CarFeatures(_Features, frozen=True, tag="car"):
+    """The share of each of 4 orientations in the edge energy of 7x7 cells."""
+
+    edge_threshold: Annotated[int, msgspec.Meta(ge=0, le=360)] = 10
+
+    task = "car"
+    shape = (CELLS, CELLS * ORIENTATIONS)
+    count = CELLS * CELLS * ORIENTATIONS
+    zero = 32
+    window = 64
+    kernel = car_features
+    _each = _each_car
+
+    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+        return {"threshold": self.edge_threshold, "sums": np.empty(SUMS_LENGTH, np.int32)}
+
+
+Features = FaceFeatures | CarFeatures

@@ -1,0 +1,70 @@
+"""Atomic writes and the cache folder."""
+
+import atexit
+import functools
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from sparsight.runtime.errors import SparsightError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft path beside `path`, which replaces it only if the block succeeds."""
+    draft = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.draft{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SparsightError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise SparsightError(f"{path} is larger than the limit of {limit >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise SparsightError(f"cannot read {path}: {error.strerror}") from error
+
+
+@functools.cache
+def cache_folder() -> Path:
+    """Where compiled kernels and libraries are kept; a private temporary folder if the home is read-only."""
+    folder = Path(os.environ.get("SPARSIGHT_CACHE") or platformdirs.user_cache_path("sparsight"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        folder = Path(tempfile.mkdtemp(prefix="sparsight-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path, 512 << 20).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise SparsightError(f"{path} is not UTF-8 text; save it as UTF-8") from error

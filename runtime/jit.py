@@ -1,0 +1,51 @@
+"""How kernels are compiled: serial, free of the GIL and of reference counts, and cached."""
+
+import functools
+import hashlib
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.codegen import get_host_cpu_features
+
+from sparsight.runtime.files import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def cpu_has(feature: str) -> bool:
+    """Whether numba generates code for a CPU with this LLVM feature, such as `avx2`."""
+    features = numba.config.CPU_FEATURES
+    return f"+{feature}" in (get_host_cpu_features() if features is None else features).split(",")
+
+
+@functools.cache
+def _source_digest(module_name: str) -> str:
+    """Covers a module and all that it imports from this package. Numba's own check sees only one file."""
+    source = inspect.getsource(sys.modules[module_name])
+    imported = re.findall(r"^from (sparsight\.[\w.]+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()[:16]
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    # Numba reads CACHE_DIR when it wraps a function, so the user's own kernels keep their folder.
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder() / "numba" / _source_digest(function.__module__))
+    try:
+        wrap = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
+        return cast(Function, wrap(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that allocates nothing and checks no bounds: its caller validates."""
+    return _compile(function)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that is merged into its callers, so that their constants shape its loops. Python cannot call it."""
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)

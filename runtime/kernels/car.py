@@ -1,0 +1,52 @@
+"""The car features of Roth, Gepperth and Igel: each orientation's share of the edge energy, in a grid of cells."""
+
+from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP, add_edges
+from sparsight.runtime.kernels.subset import I32, U8, quotient
+
+CELLS = 7
+SUMS_LENGTH = ORIENTATIONS * (STRIP + CELLS)
+
+
+@inlined
+def energy_shares(out: U8, energies: I32) -> None:
+    """One cell's energies as shares from 0 to 127. A cell with no edges gives zeros."""
+    total = energies[0] + energies[1] + energies[2] + energies[3]
+    shift = 8 if total >= (1 << 23) else 0  # keeps 127 times the energy within 32 bits
+    total = max(total >> shift, 1)
+    for orientation in range(ORIENTATIONS):
+        out[orientation] = quotient(127 * (energies[orientation] >> shift) + (total >> 1), total)
+
+
+@kernel
+def car_features(
+    out: U8, region: U8, stride: int, step: int, width: int, height: int, threshold: int, sums: I32
+) -> None:
+    """CELLS x CELLS x ORIENTATIONS features of 7 bits. The region is not resized; its border only feeds gradients."""
+    columns = max(width - 2, 0)
+    rows = max(height - 2, 0)
+    strip = min(STRIP, columns)
+    energies = sums[ORIENTATIONS * STRIP :]
+    for band in range(CELLS):
+        top = quotient(band * rows, CELLS)
+        bottom = quotient((band + 1) * rows, CELLS)
+        for index in range(CELLS * ORIENTATIONS):
+            energies[index] = 0
+        cell = 0
+        for start in range(0, columns, STRIP):
+            left = min(start, columns - strip)  # the last strip overlaps, so that it is a full one
+            add_edges(sums, region[top * stride + left * step :], stride, step, strip, bottom - top, threshold)
+            x = start
+            while x < left + strip:
+                cell_end = quotient((cell + 1) * columns, CELLS)
+                end = min(cell_end, left + strip)
+                for orientation in range(ORIENTATIONS):
+                    total = 0
+                    for column in range(x - left, end - left):
+                        total += sums[orientation * STRIP + column]
+                    energies[cell * ORIENTATIONS + orientation] += total
+                if end == cell_end:
+                    cell += 1
+                x = end
+        for first in range(0, CELLS * ORIENTATIONS, ORIENTATIONS):
+            energy_shares(out[band * CELLS * ORIENTATIONS + first :], energies[first:])

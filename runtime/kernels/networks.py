@@ -1,0 +1,151 @@
+"""A network on one region, for each hardware layout and precision.
+
+`values` holds the features, then each hidden unit's output. `units` has a row for each unit, hidden ones first. An
+output is not activated: it is a logit, in int8 times SCORE_ONE.
+"""
+
+from sparsight.runtime.activations import fast_activate
+from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.kernels.dots import (
+    BATCH,
+    RUN,
+    dot_row_float32,
+    dot_row_int8,
+    dot_runs_batch,
+    dot_runs_float32,
+    dot_runs_int8,
+)
+from sparsight.runtime.kernels.subset import F32, I8, I16, I32, U8, U16, f32, i32
+
+# Columns of a unit's row. Float32 has the first two.
+LENGTH = 0  # its runs, or the length of its dense row
+CURVE = 1  # int8: where its activation table starts. Float32: its activation.
+BIAS = 2
+LIMIT = 3  # the sum is clamped to 0..LIMIT, the span over which the output still changes
+MULTIPLIER = 4  # LIMIT * MULTIPLIER < 2^30
+INT8_COLUMNS = 5
+FLOAT32_COLUMNS = 2
+
+SCORE_ONE = 256
+SCORE_LIMIT = 8192  # logits are kept within +-32
+INPUT_SCALE = 1 / 64  # a network's input is (feature - zero) * INPUT_SCALE
+
+
+@inlined
+def rescale(total: int, bias: int, limit: int, multiplier: int) -> int:
+    """A unit's sum as a position from 0 to 2^30 on its span."""
+    position: int = min(max(i32(total + bias), i32(0)), limit) * multiplier
+    return position
+
+
+@kernel
+def connections_int8(
+    scores: I16, values: U8, first: int, hidden: int, outputs: int, units: I32, offsets: U16, weights: I8, curves: U8
+) -> None:
+    """Time follows the runs of live connections. Hidden values are stored from index `first`."""
+    done = 0
+    for index in range(hidden + outputs):
+        unit = units[index * INT8_COLUMNS :]
+        runs = unit[LENGTH]
+        total = dot_runs_int8(values, offsets[done:], weights[RUN * done :], runs)
+        position = rescale(total, unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
+        if index < hidden:
+            values[first + index] = curves[unit[CURVE] + (position >> 22)]
+        else:
+            scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+        done += runs
+
+
+@kernel
+def nodes_int8(
+    scores: I16, values: U8, first: int, hidden: int, outputs: int, units: I32, offsets: U16, weights: I8, curves: U8
+) -> None:
+    """Time follows the units, each a dense row. Hidden values are stored from index `first`."""
+    done = 0
+    for index in range(hidden + outputs):
+        unit = units[index * INT8_COLUMNS :]
+        length = unit[LENGTH]
+        total = dot_row_int8(values[i32(offsets[index]) :], weights[done:], length)
+        position = rescale(total, unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
+        if index < hidden:
+            values[first + index] = curves[unit[CURVE] + (position >> 22)]
+        else:
+            scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+        done += length
+
+
+@kernel
+def connections_float32(
+    scores: F32, values: F32, first: int, hidden: int, outputs: int, units: I32, offsets: U16, weights: F32, biases: F32
+) -> None:
+    """Time follows the runs of live connections. Hidden values are stored from index `first`."""
+    done = 0
+    for index in range(hidden + outputs):
+        unit = units[index * FLOAT32_COLUMNS :]
+        runs = unit[LENGTH]
+        total = dot_runs_float32(values, offsets[done:], weights[RUN * done :], runs) + biases[index]
+        if index < hidden:
+            values[first + index] = fast_activate(total, unit[CURVE])
+        else:
+            scores[index - hidden] = total
+        done += runs
+
+
+@kernel
+def nodes_float32(
+    scores: F32, values: F32, first: int, hidden: int, outputs: int, units: I32, offsets: U16, weights: F32, biases: F32
+) -> None:
+    """Time follows the units, each a dense row. Hidden values are stored from index `first`."""
+    done = 0
+    for index in range(hidden + outputs):
+        unit = units[index * FLOAT32_COLUMNS :]
+        length = unit[LENGTH]
+        total = dot_row_float32(values[i32(offsets[index]) :], weights[done:], length) + biases[index]
+        if index < hidden:
+            values[first + index] = fast_activate(total, unit[CURVE])
+        else:
+            scores[index - hidden] = total
+        done += length
+
+
+@kernel
+def connections_batch(
+    scores: I16,
+    batch: U8,
+    first: int,
+    hidden: int,
+    outputs: int,
+    units: I32,
+    offsets: U16,
+    weights: I8,
+    curves: U8,
+    totals: I32,
+) -> None:
+    """`connections_int8` for BATCH interleaved regions, which share each load of an offset and of weights."""
+    done = 0
+    for index in range(hidden + outputs):
+        unit = units[index * INT8_COLUMNS :]
+        runs = unit[LENGTH]
+        dot_runs_batch(totals, batch, offsets[done:], weights[RUN * done :], runs)
+        bias = unit[BIAS]
+        limit = unit[LIMIT]
+        multiplier = unit[MULTIPLIER]
+        for lane in range(BATCH):
+            totals[lane] = rescale(totals[lane], bias, limit, multiplier)
+        if index < hidden:
+            within = (first + index) & (RUN - 1)
+            lanes = batch[(first + index - within) * BATCH + within :]
+            curve = curves[unit[CURVE] :]
+            for lane in range(BATCH):
+                lanes[RUN * lane] = curve[totals[lane] >> 22]
+        else:
+            for lane in range(BATCH):
+                scores[lane * outputs + index - hidden] = (totals[lane] >> 16) - SCORE_LIMIT
+        done += runs
+
+
+@inlined
+def to_inputs(values: F32, features: U8, count: int, zero: int) -> None:
+    """Features as the inputs of a float32 network."""
+    for index in range(count):
+        values[index] = f32(i32(features[index]) - zero) * f32(INPUT_SCALE)

@@ -1,0 +1,68 @@
+"""Resizing a region to a square window, in integers.
+
+Each output pixel is the mean of a box as wide as the scale, and at least one pixel wide. That is area averaging when
+shrinking and bilinear interpolation when enlarging. Rows are blended first, and each pass rounds to 8 bits.
+"""
+
+from sparsight.runtime.jit import inlined
+from sparsight.runtime.kernels.rows import STRIP, blend_rows, transpose
+from sparsight.runtime.kernels.subset import U8, U16, i32, quotient
+
+MAX_TAPS = 8
+SAMPLES_PER_PIXEL = 6  # a larger region is read at every k-th pixel, which bounds both time and scratch
+
+
+def resize_scratch(size: int) -> tuple[int, int]:
+    """Lengths of the `pixels` and `taps` arrays of `resize`."""
+    return size * (max(STRIP, size) + SAMPLES_PER_PIXEL * size), size * (MAX_TAPS + 1)
+
+
+@inlined
+def box_taps(taps: U16, length: int, size: int) -> int:
+    """For each output: its first source pixel, then its weights. Returns the number of weights that each has."""
+    half = max(quotient(length * 128, size), 128)  # positions are in 1/256 of a pixel
+    slope = quotient(1 << 23, half)
+    count = min(((2 * half + 255) >> 8) + 1, length)
+    for output in range(size):
+        low = quotient((2 * output + 1) * length * 128, size) - half
+        first = min(max(low >> 8, 0), length - count)
+        entry = taps[output * (MAX_TAPS + 1) :]
+        entry[0] = first
+        covered = 0
+        for tap in range(1, count):
+            share = min((max((first + tap) * 256 - low, 0) * slope + 32768) >> 16, 256)
+            entry[tap] = share - covered
+            covered = share
+        entry[count] = 256 - covered
+    return count
+
+
+@inlined
+def resize(
+    window: U8, size: int, region: U8, stride: int, step: int, width: int, height: int, pixels: U8, taps: U16
+) -> None:
+    """Fill the `size` x `size` window from a region of any size."""
+    skip_x = quotient(width - 1, SAMPLES_PER_PIXEL * size) + 1
+    skip_y = quotient(height - 1, SAMPLES_PER_PIXEL * size) + 1
+    columns = quotient(width - 1, skip_x) + 1
+    rows = quotient(height - 1, skip_y) + 1
+    origin = region[(((height - 1) - (rows - 1) * skip_y) >> 1) * stride :]
+    margin = ((width - 1) - (columns - 1) * skip_x) >> 1
+    turned = pixels[size * max(STRIP, size) :]
+
+    count = box_taps(taps, rows, size)
+    strip = min(STRIP, columns)
+    for start in range(0, columns, STRIP):
+        left = min(start, columns - strip)  # the last strip overlaps, so that it is a full one
+        for y in range(size):
+            entry = taps[y * (MAX_TAPS + 1) :]
+            source = origin[i32(entry[0]) * skip_y * stride + (margin + left * skip_x) * step :]
+            blend_rows(pixels[y * STRIP :], source, skip_y * stride, skip_x * step, strip, entry[1:], count)
+        transpose(turned[left * size :], size, pixels, STRIP, strip, size)
+
+    if columns != rows:
+        count = box_taps(taps, columns, size)
+    for x in range(size):
+        entry = taps[x * (MAX_TAPS + 1) :]
+        blend_rows(pixels[x * size :], turned[i32(entry[0]) * size :], size, 1, size, entry[1:], count)
+    transpose(window, size, pixels, size, size, size)

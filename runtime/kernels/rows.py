@@ -1,0 +1,100 @@
+"""Row primitives for pixels. These definitions are the reference for the SIMD bodies in the exported C."""
+
+from sparsight.runtime.jit import inlined
+from sparsight.runtime.kernels.subset import I8, I32, U8, U16, i32
+
+ORIENTATIONS = 4
+STRIP = 32  # columns that a kernel works on at a time, which bounds its scratch
+
+
+@inlined
+def copy_row(out: U8, source: U8, count: int) -> None:
+    """Copy `count` bytes between rows that do not overlap."""
+    for index in range(count):
+        out[index] = source[index]
+
+
+@inlined
+def blend_rows(out: U8, rows: U8, stride: int, step: int, count: int, weights: U16, taps: int) -> None:
+    """Weighted mean of `taps` rows of `count` pixels. The weights sum to 256, so sums fit 16 bits."""
+    for x in range(count):
+        total = 128
+        for tap in range(taps):
+            total += i32(weights[tap]) * i32(rows[tap * stride + x * step])
+        out[x] = total >> 8
+
+
+@inlined
+def transpose(out: U8, out_stride: int, source: U8, stride: int, width: int, height: int) -> None:
+    """Turn the columns of `source` into the rows of `out`."""
+    for x in range(width):
+        for y in range(height):
+            out[x * out_stride + y] = source[y * stride + x]
+
+
+@inlined
+def plane_moments(moments: I32, pixels: U8, xs: I8, ys: I8, count: int) -> None:
+    """Sums of p, x p and y p. `count` is a multiple of 16, and coordinates lie within +-63."""
+    total = 0
+    along_x = 0
+    along_y = 0
+    for index in range(count):
+        pixel = i32(pixels[index])
+        total = i32(total + pixel)
+        along_x = i32(along_x + pixel * xs[index])
+        along_y = i32(along_y + pixel * ys[index])
+    moments[0] = total
+    moments[1] = along_x
+    moments[2] = along_y
+
+
+@inlined
+def subtract_plane(out: U8, pixels: U8, xs: I8, ys: I8, count: int, plane: I32) -> None:
+    """Subtract (plane[0] + plane[1] x + plane[2] y) / 64, which fits 16 bits. `count` is a multiple of 16."""
+    level = plane[0]
+    slope_x = plane[1]
+    slope_y = plane[2]
+    for index in range(count):
+        light = i32(level + slope_x * xs[index] + slope_y * ys[index]) >> 6
+        out[index] = min(max(i32(i32(pixels[index]) - light), i32(0)), i32(255))
+
+
+@inlined
+def mid_ranks(ranks: U8, histogram: U16, scale: int) -> None:
+    """For each of 256 levels, twice its middle rank times scale / 65536. Twice the pixel count fits 16 bits."""
+    below = 0
+    for level in range(256):
+        here = i32(histogram[level])
+        ranks[level] = ((2 * below + here) * scale) >> 16
+        below += here
+
+
+@inlined
+def add_edges(sums: I32, above: U8, stride: int, step: int, count: int, height: int, threshold: int) -> None:
+    """Edge energy of `count` columns over `height` rows, into a row of STRIP sums for each orientation.
+
+    `above` is the top left neighbour of the first pixel. Gradients are Sobel / 4. The energy is within 2% of their
+    length, plus rounding, and counts only above `threshold`. Angles go to the nearest of 0, 45, 90 and 135 degrees.
+    """
+    for index in range(ORIENTATIONS * STRIP):
+        sums[index] = 0
+    for y in range(height):
+        top = above[y * stride :]
+        middle = top[stride:]
+        bottom = middle[stride:]
+        for x in range(count):
+            left = x * step
+            right = left + 2 * step
+            falling = i32(bottom[right]) - i32(top[left])
+            rising = i32(top[right]) - i32(bottom[left])
+            dx = falling + rising + 2 * (i32(middle[right]) - i32(middle[left]))
+            dy = falling - rising + 2 * (i32(bottom[left + step]) - i32(top[left + step]))
+            across = abs(dx) >> 2
+            down = abs(dy) >> 2
+            major = max(across, down)
+            minor = min(across, down)
+            energy = max(major + ((5 * minor) >> 5), (27 * major + 18 * minor) >> 5)
+            if energy > threshold:
+                diagonal = 128 * minor > 53 * major  # tan(22.5 degrees) is 53 / 128
+                orientation = (3 if (dx ^ dy) < 0 else 1) if diagonal else (2 if down > across else 0)
+                sums[orientation * STRIP + x] += energy

@@ -1,0 +1,111 @@
+"""A model: a network with all that running and exporting it needs."""
+
+import dataclasses
+import functools
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsight.runtime import store
+from sparsight.runtime.activations import logistic
+from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.features import Features
+from sparsight.runtime.files import PathLike, write_atomically
+from sparsight.runtime.kernels.subset import F32
+from sparsight.runtime.network import MAX_WEIGHT, Network
+from sparsight.runtime.plan import Hardware, Plan
+from sparsight.runtime.tables import Precision, Tables, pack
+
+Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """All of a model but its network."""
+
+    features: Features
+    labels: tuple[str, ...]  # with one output: the background, then the object
+    hardware: Hardware = "connections"
+    precision: Precision = "int8"
+    threshold: Fraction = 0.5  # a region whose score reaches this holds the object
+    detection_threshold: Fraction = 0.9  # the same, for a group of hits in a scan
+    ranges: tuple[tuple[float, float], ...] = ()  # each unit's lowest and highest value on the training data
+    expected_error: Fraction | None = None  # on data that nothing was chosen on
+    origin: str = ""
+    data_terms: str = ""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    network: Network
+    card: Card
+
+    def __post_init__(self) -> None:
+        network, card = self.network, self.card
+        require(network.inputs == card.features.count, "the network's inputs do not match its features")
+        require(len(card.labels) == max(network.outputs, 2), "the labels do not match the network's outputs")
+        require(len(card.ranges) == network.units, "the ranges do not match the network's units")
+        require(np.abs(card.ranges).max() < MAX_WEIGHT**2, "the ranges must be finite")
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Model":
+        path = Path(path)
+        require(not path.is_dir(), f"{path} is a folder, not a model; `sparsight select` picks a model from a run")
+        card, networks = store.decode(path, "model", Card)
+        with store.checking(path, "model"):
+            (network,) = networks
+            return cls(network, card)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Refuses to replace a different file, unless `overwrite` is set."""
+        path, content = Path(path), self.to_bytes()
+        if not overwrite and path.exists() and (path.is_dir() or path.read_bytes() != content):
+            raise SparsightError(f"{path} exists and is not this model; choose another name, or pass --force")
+        write_atomically(path, content)
+
+    def to_bytes(self) -> bytes:
+        return store.encode("model", self.card, [self.network])
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
+
+    def with_card(self, **changes: Any) -> "Model":
+        """A copy with other card entries. A change to None keeps the entry."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        return Model(self.network, checked(msgspec.structs.replace(self.card, **given)))
+
+    @functools.cached_property
+    def live(self) -> "Model":
+        """This model without units that cannot affect its scores."""
+        network, kept = self.network.live_part()
+        if network is self.network:
+            return self
+        return Model(network, msgspec.structs.replace(self.card, ranges=tuple(self.card.ranges[unit] for unit in kept)))
+
+    @property
+    def ranges(self) -> F32:
+        return np.array(self.card.ranges, np.float32)
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        card = self.card
+        return pack(Plan(self.live.network), card.features.zero, self.live.ranges, card.hardware, card.precision)
+
+    def decide(self, logits: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """Each region's index into `labels`, and its score: the object's, or with several outputs the winner's."""
+        scores = logistic(logits.max(axis=1).astype(np.float64))
+        return (scores >= self.card.threshold).astype(np.intp) if logits.shape[1] == 1 else logits.argmax(
+            axis=1
+        ), scores
+
+
+def checked(record: store.Header) -> store.Header:
+    """Apply a record's own type constraints, which constructing it does not."""
+    try:
+        return msgspec.convert(msgspec.to_builtins(record), type(record))
+    except msgspec.ValidationError as error:
+        raise SparsightError(str(error).replace("`$.", "`")) from error
