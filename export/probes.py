@@ -3,8 +3,11 @@
 import numpy as np
 
 from sparsight.runtime.activations import FAST_TANH_ERROR, LOGISTIC, TANH
+from sparsight.runtime.backends.scanners import NumbaScanner
+from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.kernels.subset import I32, U8
 from sparsight.runtime.model import Model
+from sparsight.runtime.scanning import Limits
 
 FLOAT32_ERROR = 2**-24
 
@@ -46,3 +49,13 @@ def float_tolerance(model: Model) -> float:
         sizes[node] = 1.0 if squashed else size
         errors[node] = error * (0.25 if activation == LOGISTIC else 1) + squashed * FAST_TANH_ERROR
     return float(f"{max(worst, 1e-6):.1e}")
+
+
+def lenient_scan(model: DetectorModel, picture: U8) -> tuple[int, I32]:
+    """The least leniency at which a picture with no object gives many hits, and the boxes that it then gives."""
+    scanner = NumbaScanner(model)
+    for leniency in (256 << step for step in range(8)):
+        limits = Limits(model.card.min_size, leniency=leniency)
+        if len(scanner.hits(picture, limits).boxes) >= 20:
+            break
+    return leniency, scanner.scan(picture, limits).boxes

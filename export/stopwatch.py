@@ -8,8 +8,8 @@ from typing import Any
 import cffi
 import numpy as np
 
-from sparsight.export.c.generate import templates
 from sparsight.export.c.lowering import Unit
+from sparsight.export.c.parts import templates
 from sparsight.export.probes import synthetic_picture
 from sparsight.export.toolchain import host_compiler, shared_library
 from sparsight.runtime.backends.compiled import network_scores

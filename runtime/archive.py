@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsight.runtime import store
+from sparsight.runtime.cascade import DetectorCard, DetectorModel
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.model import Card, Fraction, Model
@@ -18,7 +19,7 @@ from sparsight.runtime.network import Network
 RUN_FILE = "run.zip"
 
 # Each objective is the name of the member's field that holds it.
-Objective = Literal["network_ns", "instructions", "cycles", "connections", "hidden", "flash_bytes"]
+Objective = Literal["latency_ns", "network_ns", "instructions", "cycles", "connections", "hidden", "flash_bytes"]
 
 
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,11 +41,12 @@ class Member(Figures, frozen=True, kw_only=True):
     error_test: Fraction  # chose the member, so it flatters
     error_ext: Fraction  # chose nothing
     costs: tuple[float, ...]  # the run's objectives, as the search saw them
-    ranges: tuple[tuple[float, float], ...]
+    ranges: tuple[tuple[float, float], ...] = ()
+    detector: DetectorCard | None = None  # its stages name networks of the run
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
-    card: Card
+    card: Card | None  # None in a run of detectors
     objectives: Annotated[tuple[Objective, ...], msgspec.Meta(min_length=1)]
     target: str
     timed_with: str  # "c" or "numba"
@@ -52,7 +54,7 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     measured: bool  # the search has stopped, and its archive was measured side by side
     samples: tuple[int, int, int, int]  # in D_train, D_val, D_test and D_ext
     members: Annotated[list[Member], msgspec.Meta(min_length=1)]
-    reference: Member
+    reference: Member | None
     search: msgspec.Raw  # the optimizer's checkpoint
 
 
@@ -72,16 +74,19 @@ class Run:
     def load(cls, folder: PathLike) -> "Run":
         path = Path(folder) / RUN_FILE
         require(path.is_file(), f"{folder} is not a run: it has no {RUN_FILE}. `sparsight optimize` makes one")
-        run = cls(*store.decode(path, "run", RunInfo))
+        run = cls(*store.decode(path, "run", {"run": RunInfo}))
         with store.checking(path, "run"):
-            require(len(run.networks) > len(run.info.members), "it lacks networks")
-            for member in [*run.info.members, run.info.reference]:
+            for member in run.everyone:
                 require(len(member.costs) == len(run.info.objectives), "a member lacks a cost")
                 run.model(member)
         return run
 
     def save(self, folder: Path) -> None:
         write_atomically(folder / RUN_FILE, store.encode("run", self.info, self.networks))
+
+    @property
+    def everyone(self) -> list[Member]:
+        return [*self.info.members, self.info.reference] if self.info.reference else self.info.members
 
     def costs(self, member: Member) -> tuple[float, ...]:
         """The member's objectives: as finally measured where it was, or else as the search saw them."""
@@ -103,10 +108,15 @@ class Run:
             f"the run has no member {member_id}; its ids are {', '.join(str(m.id) for m in self.front)}"
         )
 
-    def model(self, member: Member) -> Model:
-        ids = [known.id for known in (*self.info.members, self.info.reference)]
-        origin = f"{self.info.card.origin}, member {member.id}"
+    def model(self, member: Member) -> Model | DetectorModel:
+        card = member.detector or self.info.card
+        if card is None:
+            raise SparsightError("a member has no card")
         card = msgspec.structs.replace(
-            self.info.card, ranges=member.ranges, expected_error=member.error_ext, origin=origin
+            card, expected_error=member.error_ext, origin=f"{card.origin}, member {member.id}"
         )
-        return Model(self.networks[ids.index(member.id)], card)
+        if isinstance(card, DetectorCard):
+            return DetectorModel.from_pool(self.networks, card)
+        index = [known.id for known in self.everyone].index(member.id)
+        require(index < len(self.networks), "a member has no network")
+        return Model(self.networks[index], msgspec.structs.replace(card, ranges=member.ranges))

@@ -49,3 +49,21 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A kernel that is merged into its callers, so that their constants shape its loops. Python cannot call it."""
     return _compile(function, forceinline=True, no_cpython_wrapper=True)
+
+
+def vectorised(body: Callable[..., Any]) -> Callable[[Function], Function]:
+    """For a row primitive: numba runs `body`, and the decorated function stays its definition and its portable C."""
+
+    def attach(definition: Function) -> Function:
+        compiled: Any = inlined(body)
+        compiled.definition = definition
+        return cast(Function, compiled)
+
+    return attach
+
+
+def host_only(function: Function) -> Function:
+    """A kernel whose calls are left out of the exported C."""
+    compiled: Any = inlined(function)
+    compiled.host_only = True
+    return cast(Function, compiled)

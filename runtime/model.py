@@ -1,10 +1,10 @@
-"""A model: a network with all that running and exporting it needs."""
+"""A classifier: a network with all that running and exporting it needs."""
 
 import dataclasses
 import functools
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -18,6 +18,7 @@ from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.kernels.subset import F32
 from sparsight.runtime.network import MAX_WEIGHT, Network
 from sparsight.runtime.plan import Hardware, Plan
+from sparsight.runtime.quantise import IntegerNetwork, quantise
 from sparsight.runtime.tables import Precision, Tables, pack
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -38,26 +39,19 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     data_terms: str = ""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Model:
-    network: Network
-    card: Card
+class Stored:
+    """What classifiers and detectors share: their file."""
 
-    def __post_init__(self) -> None:
-        network, card = self.network, self.card
-        require(network.inputs == card.features.count, "the network's inputs do not match its features")
-        require(len(card.labels) == max(network.outputs, 2), "the labels do not match the network's outputs")
-        require(len(card.ranges) == network.units, "the ranges do not match the network's units")
-        require(np.abs(card.ranges).max() < MAX_WEIGHT**2, "the ranges must be finite")
+    kind: ClassVar[str]
+    card: Any
+    networks: tuple[Network, ...]
 
-    @classmethod
-    def load(cls, path: PathLike) -> "Model":
-        path = Path(path)
-        require(not path.is_dir(), f"{path} is a folder, not a model; `sparsight select` picks a model from a run")
-        card, networks = store.decode(path, "model", Card)
-        with store.checking(path, "model"):
-            (network,) = networks
-            return cls(network, card)
+    def to_bytes(self) -> bytes:
+        return store.encode(self.kind, self.card, self.networks, compress=True)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(store.encode(self.kind, self.card, self.networks)).hexdigest()[:16]
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Refuses to replace a different file, unless `overwrite` is set."""
@@ -66,12 +60,26 @@ class Model:
             raise SparsightError(f"{path} exists and is not this model; choose another name, or pass --force")
         write_atomically(path, content)
 
-    def to_bytes(self) -> bytes:
-        return store.encode("model", self.card, [self.network])
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model(Stored):
+    """A classifier of regions."""
+
+    network: Network
+    card: Card
+
+    kind = "classifier"
+
+    def __post_init__(self) -> None:
+        network, card = self.network, self.card
+        require(network.inputs == card.features.count, "the network's inputs do not match its features")
+        require(len(card.labels) == max(network.outputs, 2), "the labels do not match the network's outputs")
+        require(len(card.ranges) == network.units, "the ranges do not match the network's units")
+        require(np.abs(card.ranges).max() < MAX_WEIGHT**2, "the ranges must be finite")
 
     @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
+    def networks(self) -> tuple[Network, ...]:  # type: ignore[override]
+        return (self.network,)
 
     def with_card(self, **changes: Any) -> "Model":
         """A copy with other card entries. A change to None keeps the entry."""
@@ -94,6 +102,10 @@ class Model:
     def tables(self) -> Tables:
         card = self.card
         return pack(Plan(self.live.network), card.features.zero, self.live.ranges, card.hardware, card.precision)
+
+    @property
+    def integer(self) -> IntegerNetwork:
+        return quantise(self.live.network, self.card.features.zero, self.live.ranges)
 
     def decide(self, logits: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
         """Each region's index into `labels`, and its score: the object's, or with several outputs the winner's."""

@@ -18,7 +18,7 @@ SPAN = 1 << 30  # a unit's clamped sum, times its multiplier, stays below this
 CURVE_LENGTH = 256
 CURVE_STEP = 0.044  # entry i stands for the sum (i - 128) * CURVE_STEP; beyond them the logistic rounds to 0 or 127
 SIGMOID_CURVE: U8 = np.rint(TOP * logistic((np.arange(CURVE_LENGTH) - 128) * CURVE_STEP)).astype(np.uint8)
-RAMP_CURVE: U8 = np.rint(TOP * np.arange(CURVE_LENGTH) / (CURVE_LENGTH - 1)).astype(np.uint8)
+RAMP_CURVE: U8 = (np.arange(CURVE_LENGTH) >> 1).astype(np.uint8)  # a shift, which a cascade does without the table
 CURVES = np.concatenate([SIGMOID_CURVE, RAMP_CURVE])
 
 
@@ -43,8 +43,8 @@ def quantise(network: Network, zero: int, ranges: F32) -> IntegerNetwork:
     floors = np.concatenate([np.full(network.inputs, -zero * INPUT_SCALE), bottoms])
     steps = np.concatenate([np.full(network.inputs, INPUT_SCALE), heights / TOP])
     # A span starts half an entry early, which turns the kernel's shift into rounding. tanh(x) is 2 logistic(2x) - 1.
-    entries = np.where(hidden, CURVE_LENGTH, 2 * SCORE_LIMIT)
-    spacings = np.where(ramps, heights / (CURVE_LENGTH - 1), np.where(hidden, CURVE_STEP / (1 + tanh), 1 / SCORE_ONE))
+    entries = np.where(ramps, TOP + 1, np.where(hidden, CURVE_LENGTH, 2 * SCORE_LIMIT))
+    spacings = np.where(ramps, heights / TOP, np.where(hidden, CURVE_STEP / (1 + tanh), 1 / SCORE_ONE))
     lows = np.where(ramps, bottoms, -entries / 2 * spacings) - spacings / 2
     widths = entries * spacings
 

@@ -46,7 +46,7 @@ class Expressions:
 
     def __init__(
         self,
-        lookup: Callable[[ast.Name], Code],
+        lookup: Callable[[ast.Name | ast.Attribute], Code],
         call: Callable[[ast.Call, list[Code]], Code],
         namespace: dict[str, Any],
         helpers: dict[str, str],
@@ -57,7 +57,7 @@ class Expressions:
         match node:
             case ast.Constant(value=int() as value) if not isinstance(value, bool) and value < 1 << 31:
                 return Code(str(value), INT)
-            case ast.Name():
+            case ast.Name() | ast.Attribute():
                 return self._lookup(node)
             case ast.Subscript(value=base, slice=ast.Slice(lower=ast.expr() as start, upper=None, step=None)):
                 array = self._array(base)
@@ -132,7 +132,7 @@ class Expressions:
 
     def _builtin(self, node: ast.Call, name: str, arguments: list[ast.expr]) -> Code | None:
         match name, arguments:
-            case "i32", [argument]:
+            case "i32" | "u16", [argument]:
                 code = self.lower(argument)
                 if not code.kind.endswith("_t"):
                     raise refuse(node, "i32() takes an integer")
@@ -142,7 +142,7 @@ class Expressions:
                 if constant is None:
                     return Code(f"(float){self.number(argument).within(UNARY)}", FLOAT, UNARY)
                 return Code(float_literal(constant), FLOAT, UNARY)
-            case "quotient", [_, _]:
+            case "quotient" | "small_quotient", [_, _]:
                 dividend, divisor = self._alike(node, arguments)
                 return Code(f"{dividend.within(13)} / {divisor.within(UNARY)}", INT, 13)
             case ("min" | "max", [_, _]) | ("abs", [_]):
@@ -151,7 +151,7 @@ class Expressions:
                 helper = f"{name}_{'i32' if kind == INT else 'f32'}"
                 names, result = _HELPERS[name]
                 parameters = ", ".join(f"{kind} {one}" for one in names.split(", "))
-                self._helpers[helper] = f"static inline {kind} {helper}({parameters}) {{ return {result}; }}"
+                self._helpers[helper] = f"KERNEL {kind} {helper}({parameters}) {{ return {result}; }}"
                 return Code(f"{helper}({', '.join(code.text for code in codes)})", kind)
         return None
 

@@ -30,10 +30,12 @@ class Lowered:
         return [_declare(name, kind, name in self.written, "__restrict ") for name, kind in self.parameters.items()]
 
     def definition(self, name: str, body: str) -> str:
-        return f"{text.parenthesised(f'static inline {self.result} {name}', self.declarations())}\n{{\n{body}\n}}"
+        return f"{text.parenthesised(f'KERNEL {self.result} {name}', self.declarations())}\n{{\n{body}\n}}"
 
 
 def _declare(name: str, kind: str, written: bool, qualifier: str = "") -> str:
+    if kind.endswith("&"):
+        return f"const {kind[:-1]} *{name}"
     if kind.endswith("*"):
         return f"{'' if written else 'const '}{kind[:-1]} *{qualifier}{name}"
     return f"{'int' if kind == BOOL else kind} {name}"
@@ -42,6 +44,8 @@ def _declare(name: str, kind: str, written: bool, qualifier: str = "") -> str:
 def _annotated_type(annotation: Any) -> str:
     if annotation in (int, float, None):
         return {int: INT, float: FLOAT, None: VOID}[annotation]
+    if hasattr(annotation, "_fields"):
+        return f"{annotation.__name__}&"
     element = typing.get_args(annotation)[-1]
     return text.c_type((typing.get_args(element) or [element])[0]) + "*"
 
@@ -49,19 +53,40 @@ def _annotated_type(annotation: Any) -> str:
 def _root(node: ast.expr) -> str:
     while isinstance(node, ast.Subscript):
         node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
+    return ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else ""
+
+
+class _Specialiser(ast.NodeTransformer):
+    """Resolves branches on parameters whose values are fixed, and drops calls that only the host makes."""
+
+    def __init__(self, fixed: dict[str, int], namespace: dict[str, Any]) -> None:
+        self._fixed, self._namespace = fixed, namespace
+
+    def visit(self, node: ast.AST) -> Any:
+        match self.generic_visit(node):
+            case ast.If(test=test, body=body, orelse=orelse) | ast.IfExp(test=test, body=body, orelse=orelse):
+                match test:
+                    case ast.Compare(ast.Name(id=name), [ast.Eq()], [other]) if name in self._fixed:
+                        value = self._namespace[other.id] if isinstance(other, ast.Name) else ast.literal_eval(other)
+                        return body if self._fixed[name] == value else orelse
+            case ast.Expr(value=ast.Call(func=ast.Name(id=name))) if hasattr(self._namespace.get(name), "host_only"):
+                return None
+        return node
 
 
 class Unit:
     """A C translation unit that grows by kernels, each after those that it calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, **fixed: int) -> None:
+        self.fixed = fixed
+        self.records: dict[Any, set[str]] = {}  # the fields that are used
+        self.written_fields: set[tuple[Any, str]] = set()
         self.constants: dict[str, Any] = {}
         self.helpers: dict[str, str] = {}
         self.functions: dict[Any, Lowered] = {}
 
     def add(self, kernel: Callable[..., Any]) -> Lowered:
-        function = getattr(kernel, "py_func", kernel)
+        function = getattr(kernel, "definition", None) or getattr(kernel, "py_func", kernel)
         if function not in self.functions:
             self.functions[function] = _Function(self, function).lower()
         return self.functions[function]
@@ -71,6 +96,17 @@ class Unit:
             raise refuse(ast.Name(name), "two modules give this constant different values")
         return Code(name, text.c_type(value.dtype) + "*" if isinstance(value, np.ndarray) else INT)
 
+    def fields(self, record: Any) -> list[str]:
+        """The members of a record's struct. Those that no kernel uses are left out."""
+        return [name for name in record._fields if name in self.records[record]]
+
+    def _struct(self, record: Any) -> str:
+        members = (
+            _declare(name, _annotated_type(record.__annotations__[name]), (record, name) in self.written_fields)
+            for name in self.fields(record)
+        )
+        return "\n".join(["typedef struct {", *(f"    {member};" for member in members), f"}} {record.__name__};"])
+
     def source(self) -> str:
         functions = [with_simd_bodies(lowered) for lowered in self.functions.values()]
         numbers = [
@@ -79,7 +115,18 @@ class Unit:
             if isinstance(value, int)
         ]
         tables = [text.table(name, value) for name, value in self.constants.items() if not isinstance(value, int)]
-        return "\n\n".join(filter(None, ["\n".join(numbers), *tables, "\n".join(self.helpers.values()), *functions]))
+        return "\n\n".join(
+            filter(
+                None,
+                [
+                    "\n".join(numbers),
+                    *tables,
+                    *map(self._struct, self.records),
+                    "\n".join(self.helpers.values()),
+                    *functions,
+                ],
+            )
+        )
 
 
 class _Function:
@@ -88,7 +135,9 @@ class _Function:
     def __init__(self, unit: Unit, function: Callable[..., Any]) -> None:
         source = textwrap.dedent(inspect.getsource(function))
         self._unit, self._function = unit, function
-        self._tree = typing.cast(ast.FunctionDef, ast.parse(source).body[0])
+        self._tree = typing.cast(
+            ast.FunctionDef, _Specialiser(unit.fixed, function.__globals__).visit(ast.parse(source).body[0])
+        )
         tokens = tokenize.generate_tokens(io.StringIO(source).readline)
         self._comments = {
             token.start[0]: token.string[1:].strip() for token in tokens if token.type == tokenize.COMMENT
@@ -101,7 +150,9 @@ class _Function:
 
     def lower(self) -> Lowered:
         description = ast.get_docstring(self._tree) or ""
-        body = "\n".join(self._block(self._tree.body[bool(description) :], 1))
+        named = {node.id for node in ast.walk(self._tree) if isinstance(node, ast.Name)}
+        unused = [f"    (void){name};" for name in self._types if name not in named]
+        body = "\n".join(unused + self._block(self._tree.body[bool(description) :], 1))
         return Lowered(self._tree.name, self._types, frozenset(self._written), self._result, description, body)
 
     def _callee(self, node: ast.Call) -> Lowered | None:
@@ -118,7 +169,9 @@ class _Function:
                 pairs = zip(node.args, callee.parameters, strict=True)
                 written.update(_root(argument) for argument, name in pairs if name in callee.written)
             elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-                if isinstance(node.value, ast.Name) or isinstance(getattr(node.value, "slice", None), ast.Slice):
+                if isinstance(node.value, ast.Name | ast.Attribute) or isinstance(
+                    getattr(node.value, "slice", None), ast.Slice
+                ):
                     views.append((node.targets[0].id, _root(node.value)))
         while bases := {base for view, base in views if view in written} - written:
             written |= bases
@@ -127,7 +180,15 @@ class _Function:
     def _declared(self, name: str) -> str | None:
         return next((scope[name] for scope in self._scopes if name in scope), None)
 
-    def _lookup(self, node: ast.Name) -> Code:
+    def _lookup(self, node: ast.Name | ast.Attribute) -> Code:
+        if isinstance(node, ast.Attribute):
+            record = self._function.__annotations__.get(_root(node.value))
+            if node.attr not in getattr(record, "_fields", ()):
+                raise refuse(node, "not a field of a record that is a parameter")
+            self._unit.records.setdefault(record, set()).add(node.attr)
+            if _root(node) in self._written:
+                self._unit.written_fields.add((record, node.attr))
+            return Code(f"{_root(node.value)}->{node.attr}", _annotated_type(record.__annotations__[node.attr]))
         if kind := self._declared(node.id):
             return Code(node.id, kind)
         value = self._function.__globals__.get(node.id)
@@ -165,6 +226,8 @@ class _Function:
                 return [self._update(target, op, value)]
             case ast.For(target=ast.Name(id=name), iter=ast.Call(func=ast.Name(id="range"), args=bounds), orelse=[]):
                 return [self._loop_head(node, name, bounds), *self._block(node.body, depth + 1, **{name: INT}), close]
+            case ast.While(test=ast.Constant(value=True), orelse=[]):
+                return ["for (;;) {", *self._block(node.body, depth + 1), close]
             case ast.While(test=test, orelse=[]):
                 return [
                     f"while ({self._expressions.condition(test).text}) {{",
@@ -195,6 +258,8 @@ class _Function:
                 raise refuse(target, "would be unsigned in numba; wrap its value in i32()")
             self._scopes[-1][target.id] = value.kind
             return f"{_declare(target.id, value.kind, target.id in self._written)} = {value.text};"
+        if isinstance(target, ast.Attribute):
+            raise refuse(target, "records do not change")
         place = self._expressions.lower(target)
         stored = self._stored_type(target)
         if place.kind == value.kind == stored:

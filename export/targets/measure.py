@@ -4,54 +4,52 @@ import re
 from importlib import resources
 from pathlib import Path
 
-import numpy as np
+import msgspec
 
 from sparsight.export.c import text
-from sparsight.export.c.generate import generate_c, scratch_bytes
+from sparsight.export.c.generate import generate_c
 from sparsight.export.probes import synthetic_picture
 from sparsight.export.targets.boards import Board
 from sparsight.export.toolchain import COMPILE_SECONDS, build_folder, run_shell
 from sparsight.runtime.archive import Figures
+from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.loading import AnyModel
 from sparsight.runtime.model import Model
+from sparsight.runtime.scanning import Limits
 
 NOPS = 1000
-BURSTS_AND_REPEATS = {"ns": (300, 100), "cycles": (20, 1), "instructions": (1, 1)}
+BURSTS = {"ns": 20, "cycles": 5, "instructions": 1}
+REGION_REPEATS = 100  # a region is too quick for a clock of nanoseconds
 
 
 class Measurement(Figures, frozen=True, kw_only=True):
     matches_host: bool
-    region: tuple[int, int]  # width and height of the region that was timed
+    size: tuple[int, int]  # width and height of the region or frame that was timed
     stack_bytes: int
     network_instructions: int | None = None
     network_cycles: int | None = None
     network_flash_bytes: int | None = None
 
 
-def harness_files() -> dict[str, str]:
-    folder = resources.files("sparsight.export.targets") / "harness"
-    return {file.name: file.read_text(encoding="utf-8") for file in folder.iterdir() if file.is_file()}
-
-
-def _workload(model: Model, picture: U8, board: Board) -> str:
-    bursts, repeats = BURSTS_AND_REPEATS[board.counter]
-    as_input = (
-        "(feature)" if model.card.precision == "int8" else f"((float)((feature) - {model.card.features.zero}) / 64)"
-    )
-    macros = {
-        "BURSTS": bursts,
+def _workload(model: AnyModel, picture: U8, board: Board, repeats: int) -> str:
+    macros: dict[str, object] = {
+        "BURSTS": BURSTS[board.counter] * (10 if repeats > 1 else 1),
         "REPEATS": repeats,
         "COUNTS_INSTRUCTIONS": int(board.counter == "instructions"),
         "WORKLOAD_WIDTH": picture.shape[1],
         "WORKLOAD_HEIGHT": picture.shape[0],
-        "WORKLOAD_INPUT(feature)": as_input,
     }
-    return (
-        "".join(f"#define {name} {value}\n" for name, value in macros.items())
-        + text.table("workload_pixels", picture)
-        + "\n"
-    )
+    tables = [text.table("workload_pixels", picture)]
+    if isinstance(model, Model):
+        zero, integer = model.card.features.zero, model.card.precision == "int8"
+        macros["WORKLOAD_INPUT(feature)"] = "(feature)" if integer else f"((float)((feature) - {zero}) / 64)"
+    else:
+        boxes = NumbaScanner(model).scan(picture, Limits(model.card.min_size)).boxes
+        macros["WORKLOAD_BOXES"] = len(boxes)
+        tables.append(text.table("workload_boxes", boxes))
+    return "\n".join([*(f"#define {name} {value}" for name, value in macros.items()), *tables, ""])
 
 
 def _flash(board: Board, folder: Path, entry: str) -> int | None:
@@ -64,46 +62,54 @@ def _flash(board: Board, folder: Path, entry: str) -> int | None:
     return int(sizes[1]) + int(sizes[2])
 
 
-def measure_files(files: dict[str, str], board: Board) -> tuple[dict[str, int], int | None, int | None]:
-    """The harness's readings, with times as the counter's units for one call; then flash with and without features."""
-    with build_folder({**harness_files(), **files}) as folder:
+def run_harness(
+    files: dict[str, str], board: Board, entries: dict[str, str], repeats: int = 1
+) -> dict[str, float | None]:
+    """For each key of `entries`: one call's cost in the counter's units, and the flash of that entry point."""
+    harness = resources.files("sparsight.export.targets") / "harness"
+    with build_folder({file.name: file.read_text(encoding="utf-8") for file in harness.iterdir()} | files) as folder:
         run_shell(board.compile, folder, COMPILE_SECONDS, "compiling for the target", BOARD=board.folder)
         output = run_shell(board.run, folder, board.timeout, "running on the target", BOARD=board.folder)
         readings = {key: int(value) for key, value in re.findall(r"sparsight (\w+) (\d+)", output)}
-        expected = ["failures", "stack", "nothing", "network", "region", "done"] + ["nops"] * (
-            board.counter == "instructions"
-        )
+        expected = ["stack", "nothing", *["nops"] * (board.counter == "instructions"), *entries, "failures"]
         missing = [key for key in expected if key not in readings]
         require(not missing, f"the target did not report {', '.join(missing)}. It printed: {output.strip()[-500:]!r}")
-        return readings, _flash(board, folder, "model_score"), _flash(board, folder, "model_network")
+        found: dict[str, float | None] = {
+            f"{key} flash": _flash(board, folder, entry) for key, entry in entries.items()
+        }
+    for key in entries:
+        ticks = readings[key] - readings["nothing"]
+        if board.counter == "instructions":  # the ticks of 1000 NOPs give the scale
+            ticks = round(ticks * NOPS / max(readings["nops"] - readings["nothing"], 1))
+        # An empty call overlaps with real work on a fast core, so its time is not subtracted.
+        found[key] = (round(readings[key] / repeats, 1) if board.counter == "ns" else ticks) or None
+    return found | {"stack": readings["stack"], "failures": readings["failures"]}
 
 
-def measure(model: Model, board: Board, picture: U8 | None = None) -> Measurement:
-    """Flash is the code and tables that `_score` needs. RAM is its scratch and stack. `picture` is the timed region."""
-    side = model.card.features.window
-    picture = synthetic_picture(side, side) if picture is None else picture
-    files = {**generate_c(model, "model"), "workload.h": _workload(model, picture, board)}
-    readings, flash, network_flash = measure_files(files, board)
-    whole, network = (per_call(readings, key, board) for key in ("region", "network"))
-    names = {"ns": ("latency_ns", "network_ns")}.get(board.counter, (board.counter, f"network_{board.counter}"))
-    digits = 1 if board.counter == "ns" else None
-    counts = {name: round(value, digits) for name, value in zip(names, (whole, network), strict=True) if value > 0}
-    return Measurement(
-        matches_host=readings["failures"] == 0,
-        region=(picture.shape[1], picture.shape[0]),
-        flash_bytes=flash,
-        network_flash_bytes=network_flash,
-        ram_bytes=scratch_bytes(model) + readings["stack"],
-        stack_bytes=readings["stack"],
-        **counts,  # type: ignore[arg-type]
+def measure(model: AnyModel, board: Board, picture: U8 | None = None) -> Measurement:
+    """Flash is the code and tables of the main entry point. RAM is its scratch and stack, without the frame.
+
+    A classifier is timed on `picture` as one region. A detector is built for it, and timed on it as one frame.
+    """
+    if isinstance(model, Model):
+        picture = synthetic_picture(*[model.card.features.window] * 2) if picture is None else picture
+        entries, repeats = (
+            {"whole": "model_score", "network": "model_network"},
+            REGION_REPEATS if board.counter == "ns" else 1,
+        )
+    else:
+        picture = synthetic_picture(*model.card.frame) if picture is None else picture
+        model, entries, repeats = model.with_card(frame=picture.shape[::-1]), {"whole": "model_detect"}, 1
+    sources = generate_c(model, "model")
+    found = run_harness(
+        sources.files | {"workload.h": _workload(model, picture, board, repeats)}, board, entries, repeats
     )
-
-
-def per_call(readings: dict[str, int], key: str, board: Board) -> float:
-    """An emulator's ticks become instructions by the ticks of 1000 NOPs. A counter that stands still gives 0."""
-    if board.counter == "ns":  # an empty call overlaps with real work, so it is not subtracted
-        return readings[key] / BURSTS_AND_REPEATS["ns"][1]
-    ticks = readings[key] - readings["nothing"]
-    if board.counter == "cycles":
-        return float(ticks)
-    return float(ticks * NOPS / np.maximum(readings["nops"] - readings["nothing"], 1))
+    figures = {
+        "latency_ns" if board.counter == "ns" else board.counter: found["whole"],
+        f"network_{board.counter}": found.get("network"),
+        "flash_bytes": found["whole flash"],
+        "network_flash_bytes": found.get("network flash"),
+        "stack_bytes": found["stack"],
+        "ram_bytes": sources.scratch_bytes + (found["stack"] or 0),
+    }
+    return msgspec.convert(figures | {"matches_host": found["failures"] == 0, "size": picture.shape[::-1]}, Measurement)

@@ -57,6 +57,8 @@ class Crops:
         labels: ArrayLike,
         groups: ArrayLike | None = None,
         parts: ArrayLike | None = None,
+        *,
+        single_class: bool = False,
     ) -> "Crops":
         """Labels and groups may be numbers or text."""
         columns = {"labels": labels, "groups": np.arange(len(images)) if groups is None else groups, "parts": parts}
@@ -71,7 +73,7 @@ class Crops:
         names = tuple(
             value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist()
         )
-        require(len(names) >= 2, f"at least two classes are needed, but the data has {len(names)}")
+        require(len(names) >= 2 - single_class, f"at least two classes are needed, but the data has {len(names)}")
         require(len(names) <= MAX_CLASSES, f"the data has {len(names)} classes, and the limit is {MAX_CLASSES}")
         own_parts = arrays.get("parts")
         require(own_parts is None or np.isin(own_parts, range(4)).all(), "parts must be 0, 1, 2 or 3")
@@ -93,16 +95,19 @@ class Crops:
         )
 
 
-def read_crops(path: PathLike) -> Crops:
+def read_crops(path: PathLike, *, single_class: bool = False) -> Crops:
+    """With `single_class`, the data may be crops of the object alone: a plain folder, or an `.npz` with no labels."""
     path = Path(path)
     require(path.exists(), f"{path} does not exist")
-    return _read_folders(path) if path.is_dir() else _read_npz(path)
+    return _read_folders(path, single_class) if path.is_dir() else _read_npz(path, single_class)
 
 
-def _read_folders(root: Path) -> Crops:
+def _read_folders(root: Path, single_class: bool) -> Crops:
     folders = sorted(folder for folder in root.iterdir() if folder.is_dir() and not is_hidden(folder.name))
+    folders = [root] if single_class and not folders else folders
     require(
-        len(folders) >= 2, f"{root} must hold a folder of images for each class, at least two, but has {len(folders)}"
+        len(folders) >= 2 - single_class,
+        f"{root} must hold a folder of images for each class, at least two, but has {len(folders)}",
     )
     names = {folder.name.lower() for folder in folders}
     require(
@@ -123,10 +128,10 @@ def _read_folders(root: Path) -> Crops:
             owner[0] if grouped and len(owner) > 1 else str(path.relative_to(root))
             for owner, path in zip(owners, found, strict=True)
         ]
-    return Crops.from_arrays(_Files(paths), labels, groups)
+    return Crops.from_arrays(_Files(paths), labels, groups, single_class=single_class)
 
 
-def _read_npz(path: Path) -> Crops:
+def _read_npz(path: Path, single_class: bool) -> Crops:
     require(zipfile.is_zipfile(path), f"{path} is neither a folder of class folders nor an .npz file")
     try:
         with np.load(path, allow_pickle=False) as file:
@@ -134,14 +139,15 @@ def _read_npz(path: Path) -> Crops:
                 sum(entry.file_size for entry in file.zip.infolist()) <= MAX_NPZ_BYTES, f"{path} unpacks to over 16 GB"
             )
             require(
-                "images" in file and "labels" in file,
+                "images" in file and (single_class or "labels" in file),
                 f"{path} needs arrays named 'images' and 'labels', but has {', '.join(map(repr, file)) or 'none'}",
             )
             images, labels, groups, parts = (file.get(name) for name in ("images", "labels", "groups", "parts"))
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise SparsightError(f"cannot read {path}: {error}") from error
     require(images.ndim in (3, 4), f"'images' in {path} must be (N, height, width[, channels]), but is {images.shape}")
-    return Crops.from_arrays(_as_bytes(images, path), labels, groups, parts)
+    labels = np.ones(len(images), int) if labels is None else labels
+    return Crops.from_arrays(_as_bytes(images, path), labels, groups, parts, single_class=single_class)
 
 
 def _as_bytes(images: NDArray[Any], path: Path) -> NDArray[Any]:

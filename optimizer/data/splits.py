@@ -74,7 +74,7 @@ def assign_parts(labels: Indices, groups: Indices, shares: tuple[float, ...], rn
     return parts[groups]
 
 
-def _join_copies(groups: Indices, digests: list[bytes]) -> Indices:
+def join_copies(groups: Indices, digests: list[bytes]) -> Indices:
     """Merge groups that hold the same picture, which would otherwise leak from one part to another."""
     _, firsts, copies = np.unique(np.array(digests), return_index=True, return_inverse=True)
     size = groups.max() + 1
@@ -93,7 +93,7 @@ def split(crops: Crops, features: Features, seed: int) -> Splits:
         digests.append(hashlib.sha256(image.data).digest()[:12])
     parts = crops.parts
     if parts is None:
-        parts = assign_parts(crops.labels, _join_copies(crops.groups, digests), SHARES, np.random.default_rng(seed))
+        parts = assign_parts(crops.labels, join_copies(crops.groups, digests), SHARES, np.random.default_rng(seed))
     chosen = [Part(table[parts == part], crops.labels[parts == part]) for part in range(4)]
     for part_name, part in zip(PART_NAMES, chosen, strict=True):
         for name, count in zip(crops.names, np.bincount(part.labels, minlength=len(crops.names)), strict=True):

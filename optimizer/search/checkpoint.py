@@ -13,7 +13,9 @@ from sparsight.optimizer.search.evolution import Fitness
 from sparsight.optimizer.search.settings import Settings
 from sparsight.runtime import store
 from sparsight.runtime.archive import RUN_FILE, Run
-from sparsight.runtime.errors import SparsightError
+from sparsight.runtime.errors import SparsightError, require
+
+_WAY_OUT = "choose another folder, or pass --force to replace the run"
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True):
@@ -59,3 +61,20 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def claim(folder: Path, marker: str, force: bool) -> bool:
+    """Whether `folder` holds work to resume, which the file `marker` shows. A folder of other things is refused."""
+    if force or (folder / marker).exists():
+        return not force
+    empty = not folder.is_dir() or all(path.name.startswith(".") for path in folder.iterdir())
+    require(empty, f"{folder} holds other files, and no run of this kind; {_WAY_OUT}")
+    return False
+
+
+def require_same(folder: Path, before: msgspec.Struct, now: msgspec.Struct, same_data: bool = True) -> None:
+    """A run resumes only on its own data and settings. It may be given more generations."""
+    for name in before.__struct_fields__:
+        old, new = getattr(before, name), getattr(now, name)
+        require(old == new or name == "generations", f"{folder} holds a run with {name} = {old}, not {new}; {_WAY_OUT}")
+    require(same_data, f"{folder} holds a run on different data; {_WAY_OUT}")

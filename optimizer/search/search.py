@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 
+from sparsight.export.targets.boards import BUILT_IN
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import Splits, split
 from sparsight.optimizer.search.adaptation import CYCLE, Adaptation
-from sparsight.optimizer.search.checkpoint import Checkpoint, Entry, exclusive
+from sparsight.optimizer.search.checkpoint import Checkpoint, Entry, claim, exclusive, require_same
 from sparsight.optimizer.search.costs import Costs
 from sparsight.optimizer.search.evolution import Evolution, Individual, error_rate
 from sparsight.optimizer.search.operators import initial_probabilities
@@ -33,10 +34,8 @@ class Search:
         self._folder, self._settings, self._spread = folder, settings, spread
         self._started = time.monotonic()
         checkpoint = Checkpoint.of(stored) if stored else None
-        require(
-            checkpoint is None or checkpoint.data_digest == splits.digest,
-            f"{folder} holds a run on different data; choose another folder, or pass --force to replace it",
-        )
+        if checkpoint:
+            require_same(folder, checkpoint.settings, settings, checkpoint.data_digest == splits.digest)
         self._costs = Costs(settings, splits.outputs, checkpoint.cost_state if checkpoint else None, spread)
         self._evolution = Evolution(settings, splits, self._costs)
         self._archive: list[tuple[Member, Network]] = []
@@ -163,19 +162,18 @@ class Search:
 
 def stored_run(folder: Path, options: dict[str, Any], force: bool) -> tuple[Run | None, Settings]:
     """The run to resume, if any. It keeps the settings that are not given, and only `generations` may differ."""
-    if force or not (folder / RUN_FILE).exists():
-        empty = not folder.is_dir() or all(path.name.startswith(".") for path in folder.iterdir())
-        require(force or empty, f"{folder} holds other files and no run; choose another folder, or pass --force")
+    if not claim(folder, RUN_FILE, force):
         return None, make_settings(options)
     run = Run.load(folder)
+    require(run.info.card, f"{folder} holds a run of detectors; `sparsight train-detector` resumes it")
     before = Checkpoint.of(run).settings
+    # A board file holds commands, so a stored run may not name one on its own.
+    require(
+        before.target in BUILT_IN or options.get("target"),
+        f"{folder} was run on a board; give --target {before.target} again",
+    )
     settings = make_settings(options, before)
-    for name in Settings.__struct_fields__:
-        old, new = getattr(before, name), getattr(settings, name)
-        require(
-            old == new or name == "generations",
-            f"{folder} holds a run with {name} = {old}, not {new}; choose another folder, or pass --force to replace it",
-        )
+    require_same(folder, before, settings)
     return run, settings
 
 

@@ -19,9 +19,12 @@ def _observe(wiring: Wiring, tiles: Tiles, lows: F32, highs: F32) -> None:
             highs[index] = max(highs[index], wiring.values[index])
 
 
-def calibrate(network: Network, samples: Tiles) -> tuple[tuple[float, float], ...]:
+def calibrate(network: Network, samples: Tiles, spare: float = 0.0) -> tuple[tuple[float, float], ...]:
+    """With `spare`, that share of a tile's lanes may pass the top, so that a few outliers do not cost all precision."""
     wiring = wire(Plan(network))
     set_parameters(wiring, np.concatenate([network.weights, network.biases]))
     lows, highs = (np.full((network.units, TILE), start, np.float32) for start in (np.inf, -np.inf))
     _observe(wiring, samples, lows.ravel(), highs.ravel())
-    return tuple(zip(lows.min(axis=1).tolist(), highs.max(axis=1).tolist(), strict=True))
+    return tuple(
+        zip(lows.min(axis=1).tolist(), np.quantile(highs, 1 - spare, axis=1).astype(np.float32).tolist(), strict=True)
+    )

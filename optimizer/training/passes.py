@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparsight.optimizer.training.lanes import WIDTH, add_products, fill, load, store, sum_lanes, unpack
-from sparsight.optimizer.training.tiles import TILE, TILE_WORDS, Tiles, aligned_zeros
+from sparsight.optimizer.training.tiles import TILE, TILE_WORDS, Tiles
 from sparsight.runtime.activations import LOGISTIC, RELU, TANH, fast_activate
 from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.kernels.lanes import WIDTH, add_products, aligned_zeros, fill, load, store, sum_lanes, unpack
 from sparsight.runtime.kernels.subset import F32, I32, U8, f32
 from sparsight.runtime.plan import BLOCK_HEIGHT, Plan
 

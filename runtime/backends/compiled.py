@@ -6,16 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.runtime.jit import kernel
-from sparsight.runtime.kernels.dots import BATCH, interleave_runs
+from sparsight.runtime.kernels.dots import BATCH
 from sparsight.runtime.kernels.networks import (
     SCORE_ONE,
     connections_batch,
     connections_float32,
+    connections_int8,
+    load_batch,
     nodes_float32,
+    nodes_int8,
     to_inputs,
 )
 from sparsight.runtime.kernels.rows import copy_row
-from sparsight.runtime.kernels.networks import connections_int8, nodes_int8
 from sparsight.runtime.kernels.subset import F32, I16, I32, U8
 from sparsight.runtime.model import Model
 from sparsight.runtime.tables import SCORE_TYPES, VALUE_TYPES, Tables
@@ -47,7 +49,7 @@ def _each_float32(scores: F32, features: U8, values: F32, dense: bool, arguments
 def _each_batch(scores: I16, features: U8, count: int, batch: U8, arguments: Any) -> None:
     outputs = arguments[2]
     for start in range(0, len(features) // count, BATCH):
-        interleave_runs(batch, features[start * count :], count)
+        load_batch(batch, features[start * count :], count, arguments[-1])
         connections_batch(scores[start * outputs :], batch, *arguments)
 
 

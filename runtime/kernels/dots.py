@@ -3,7 +3,8 @@
 Integer values have 7 bits and weights lie within +-127, so a pair of products fits 16 bits.
 """
 
-from sparsight.runtime.jit import inlined
+from sparsight.runtime.jit import inlined, vectorised
+from sparsight.runtime.kernels.lanes import dot_bytes, fill, interleave_words, load, repeat_word, store
 from sparsight.runtime.kernels.subset import F32, I8, I32, U8, U16, f32, i32
 
 RUN = 4  # neighbouring values that share one offset; a 32-bit word of int8, or a 128-bit vector of float32
@@ -54,25 +55,71 @@ def dot_row_float32(values: F32, weights: F32, count: int) -> float:
     return total
 
 
-@inlined
-def interleave_runs(batch: U8, rows: U8, count: int) -> None:
-    """Lay BATCH rows of `count` values side by side, a run at a time. `count` is a multiple of RUN."""
-    for start in range(0, count, RUN):
-        for lane in range(BATCH):
-            run = batch[start * BATCH + lane * RUN :]
-            source = rows[lane * count + start :]
-            for index in range(RUN):
-                run[index] = source[index]
+def _copy_run(out: U8, start: int, source: U8, source_start: int) -> None:
+    store(out, start, load(source, source_start, 1))
 
 
-@inlined
-def dot_runs_batch(totals: I32, batch: U8, offsets: U16, weights: I8, runs: int) -> None:
-    """`dot_runs_int8` for BATCH interleaved regions."""
+@vectorised(_copy_run)
+def copy_run(out: U8, start: int, source: U8, source_start: int) -> None:
+    """Copy RUN bytes, at any alignment."""
+    for index in range(RUN):
+        out[start + index] = source[source_start + index]
+
+
+def _interleave_runs(batch: U8, source: U8, starts: I32, count: int) -> None:
+    for index in range(0, count, 4 * RUN):
+        start = min(index, count - 4 * RUN)
+        interleave_words(batch, start * BATCH, source, start, starts)
+
+
+@vectorised(_interleave_runs)
+def interleave_runs(batch: U8, source: U8, starts: I32, count: int) -> None:
+    """Lay BATCH rows side by side, a run at a time. Their length `count` is a multiple of RUN, and at least 16."""
+    for lane in range(BATCH):
+        row = source[starts[lane] :]
+        for start in range(0, count, RUN):
+            copy_run(batch, start * BATCH + lane * RUN, row, start)
+
+
+def _dot_runs_batch(totals: I32, batch: U8, spacing: int, offsets: U16, weights: I8, runs: int) -> None:
+    sums = fill(0, BATCH)
+    for run in range(runs):
+        sums += dot_bytes(load(batch, i32(offsets[run]) * spacing, BATCH), repeat_word(weights, RUN * run, BATCH))
+    store(totals, 0, sums)
+
+
+@vectorised(_dot_runs_batch)
+def dot_runs_batch(totals: I32, batch: U8, spacing: int, offsets: U16, weights: I8, runs: int) -> None:
+    """`dot_runs_int8` for BATCH regions, whose runs lie side by side from `offset * spacing`."""
     for lane in range(BATCH):
         totals[lane] = 0
     for run in range(runs):
         weight = weights[RUN * run :]
+        lanes = batch[i32(offsets[run]) * spacing :]
         for lane in range(BATCH):
-            value = batch[i32(offsets[run]) * BATCH + RUN * lane :]
-            totals[lane] += weight[0] * i32(value[0]) + weight[1] * i32(value[1])
-            totals[lane] += weight[2] * i32(value[2]) + weight[3] * i32(value[3])
+            value = lanes[RUN * lane :]
+            low = weight[0] * i32(value[0]) + weight[1] * i32(value[1])
+            totals[lane] += low + weight[2] * i32(value[2]) + weight[3] * i32(value[3])
+
+
+def _rescale_batch(totals: I32, bias: int, limit: int, multiplier: int, shift: int) -> None:
+    store(totals, 0, (min(max(load(totals, 0, BATCH) + bias, 0), limit) * multiplier) >> shift)
+
+
+@vectorised(_rescale_batch)
+def rescale_batch(totals: I32, bias: int, limit: int, multiplier: int, shift: int) -> None:
+    """Each of BATCH sums as a position from 0 to 2^30 on its unit's span, shifted down."""
+    for lane in range(BATCH):
+        totals[lane] = (min(max(totals[lane] + bias, 0), limit) * multiplier) >> shift
+
+
+def _store_batch(lanes: U8, within: int, values: I32) -> None:
+    others = load(lanes, 0, BATCH) & ~(255 << (8 * within))
+    store(lanes, 0, others + (load(values, 0, BATCH) << (8 * within)))
+
+
+@vectorised(_store_batch)
+def store_batch(lanes: U8, within: int, values: I32) -> None:
+    """Put BATCH values of 7 bits at place `within` of as many runs."""
+    for lane in range(BATCH):
+        lanes[RUN * lane + within] = values[lane]

@@ -14,6 +14,8 @@ from sparsight.runtime.kernels.dots import (
     dot_runs_batch,
     dot_runs_float32,
     dot_runs_int8,
+    interleave_runs,
+    rescale_batch,
 )
 from sparsight.runtime.kernels.subset import F32, I8, I16, I32, U8, U16, f32, i32
 
@@ -126,22 +128,26 @@ def connections_batch(
     for index in range(hidden + outputs):
         unit = units[index * INT8_COLUMNS :]
         runs = unit[LENGTH]
-        dot_runs_batch(totals, batch, offsets[done:], weights[RUN * done :], runs)
-        bias = unit[BIAS]
-        limit = unit[LIMIT]
-        multiplier = unit[MULTIPLIER]
-        for lane in range(BATCH):
-            totals[lane] = rescale(totals[lane], bias, limit, multiplier)
+        dot_runs_batch(totals, batch, BATCH, offsets[done:], weights[RUN * done :], runs)
+        rescale_batch(totals, unit[BIAS], unit[LIMIT], unit[MULTIPLIER], 22 if index < hidden else 16)
         if index < hidden:
             within = (first + index) & (RUN - 1)
             lanes = batch[(first + index - within) * BATCH + within :]
             curve = curves[unit[CURVE] :]
             for lane in range(BATCH):
-                lanes[RUN * lane] = curve[totals[lane] >> 22]
+                lanes[RUN * lane] = curve[totals[lane]]
         else:
             for lane in range(BATCH):
-                scores[lane * outputs + index - hidden] = (totals[lane] >> 16) - SCORE_LIMIT
+                scores[lane * outputs + index - hidden] = totals[lane] - SCORE_LIMIT
         done += runs
+
+
+@inlined
+def load_batch(batch: U8, features: U8, count: int, starts: I32) -> None:
+    """Interleave BATCH rows of `count` features."""
+    for lane in range(BATCH):
+        starts[lane] = lane * count
+    interleave_runs(batch, features, starts, count)
 
 
 @inlined

@@ -18,23 +18,35 @@ def resize_scratch(size: int) -> tuple[int, int]:
 
 
 @inlined
+def tap_count(half: int, length: int) -> int:
+    """The pixels that a box can touch. `half` is half its width; positions are in 1/256 of a pixel."""
+    return min(((2 * half + 255) >> 8) + 1, length)
+
+
+@inlined
+def box_weights(weights: U16, centre: int, half: int, length: int, bits: int) -> int:
+    """The weights of one box, which sum to 2^bits. Returns its first pixel. The end pixels repeat for ever."""
+    count = tap_count(half, length)
+    slope = quotient(1 << 23, half)
+    first = min(max((centre - half) >> 8, 0), length - count)
+    covered = 0
+    for tap in range(1, count):
+        reach = min(max((first + tap) * 256 - centre + half, 0), 2 * half)
+        share = (reach * slope + (1 << (23 - bits))) >> (24 - bits)
+        weights[tap - 1] = share - covered
+        covered = share
+    weights[count - 1] = (1 << bits) - covered
+    return first
+
+
+@inlined
 def box_taps(taps: U16, length: int, size: int) -> int:
     """For each output: its first source pixel, then its weights. Returns the number of weights that each has."""
-    half = max(quotient(length * 128, size), 128)  # positions are in 1/256 of a pixel
-    slope = quotient(1 << 23, half)
-    count = min(((2 * half + 255) >> 8) + 1, length)
+    half = max(quotient(length * 128, size), 128)
     for output in range(size):
-        low = quotient((2 * output + 1) * length * 128, size) - half
-        first = min(max(low >> 8, 0), length - count)
         entry = taps[output * (MAX_TAPS + 1) :]
-        entry[0] = first
-        covered = 0
-        for tap in range(1, count):
-            share = min((max((first + tap) * 256 - low, 0) * slope + 32768) >> 16, 256)
-            entry[tap] = share - covered
-            covered = share
-        entry[count] = 256 - covered
-    return count
+        entry[0] = box_weights(entry[1:], quotient((2 * output + 1) * length * 128, size), half, length, 8)
+    return tap_count(half, length)
 
 
 @inlined

@@ -71,7 +71,7 @@
         const __m256i y = _mm256_mullo_epi16(_mm256_cvtepi8_epi16(LOAD_128(ys + index)), slope_y);
         const __m256i light = _mm256_srai_epi16(_mm256_add_epi16(_mm256_add_epi16(level, x), y), 6);
         const __m256i rest = _mm256_sub_epi16(widen_16(pixels + index, 1), light);
-        STORE_128(out + index, _mm_packus_epi16(_mm256_castsi256_si128(rest), _mm256_extracti128_si256(rest, 1)));
+        STORE_128(out + index, narrow_16(rest));
     }
 
 /* == mid_ranks == */
@@ -86,7 +86,7 @@
         sums = _mm256_add_epi16(_mm256_add_epi16(sums, _mm256_permute2x128_si256(halves, halves, 0x08)), below);
         below = _mm256_add_epi16(below, _mm256_add_epi16(halves, _mm256_permute2x128_si256(halves, halves, 0x01)));
         rank = _mm256_mulhi_epu16(_mm256_sub_epi16(_mm256_add_epi16(sums, sums), here), factor);
-        STORE_128(ranks + level, _mm_packus_epi16(_mm256_castsi256_si128(rank), _mm256_extracti128_si256(rank, 1)));
+        STORE_128(ranks + level, narrow_16(rank));
     }
 
 /* == add_edges == */
@@ -139,14 +139,10 @@
     const __m128i ones = _mm_set1_epi16(1);
     __m128i total = _mm_setzero_si128();
     for (; runs >= 4; runs -= 4, offsets += 4, weights += 16) {
-        const __m128i low = _mm_blend_epi32(SPREAD_32(values + offsets[0]), SPREAD_32(values + offsets[1]), 2);
-        const __m128i high = _mm_blend_epi32(SPREAD_32(values + offsets[2]), SPREAD_32(values + offsets[3]), 8);
-        const __m128i products = _mm_maddubs_epi16(_mm_blend_epi32(low, high, 12), LOAD_128(weights));
-        total = _mm_add_epi32(total, _mm_madd_epi16(products, ones));
+        total = _mm_add_epi32(total, _mm_madd_epi16(_mm_maddubs_epi16(gather_4(values, offsets), LOAD_128(weights)), ones));
     }
     for (; runs > 0; runs--, offsets++, weights += 4) {
-        const __m128i products = _mm_maddubs_epi16(LOAD_32(values + offsets[0]), LOAD_32(weights));
-        total = _mm_add_epi32(total, _mm_madd_epi16(products, ones));
+        total = _mm_add_epi32(total, _mm_madd_epi16(_mm_maddubs_epi16(LOAD_32(values + offsets[0]), LOAD_32(weights)), ones));
     }
     total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
     return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
@@ -169,16 +165,15 @@
     return _mm_cvtss_f32(_mm_add_ss(total, _mm_movehdup_ps(total)));
 
 /* == dot_row_int8 == */
-    const __m256i ones = _mm256_set1_epi16(1);
     __m256i wide = _mm256_setzero_si256();
     __m128i total;
     for (; count >= 32; count -= 32, values += 32, weights += 32) {
-        wide = _mm256_add_epi32(wide, _mm256_madd_epi16(_mm256_maddubs_epi16(LOAD_256(values), LOAD_256(weights)), ones));
+        wide = _mm256_add_epi32(wide, DOT_BYTES(LOAD_256(values), LOAD_256(weights)));
     }
     total = _mm_add_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
     if (count > 0) {
         const __m128i products = _mm_maddubs_epi16(LOAD_128(values), LOAD_128(weights));
-        total = _mm_add_epi32(total, _mm_madd_epi16(products, _mm256_castsi256_si128(ones)));
+        total = _mm_add_epi32(total, _mm_madd_epi16(products, _mm_set1_epi16(1)));
     }
     total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
     return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
@@ -195,20 +190,19 @@
     total = _mm_add_ps(total, _mm_movehl_ps(total, total));
     return _mm_cvtss_f32(_mm_add_ss(total, _mm_movehdup_ps(total)));
 
+/* == copy_run == */
+    memcpy(out + start, source + source_start, RUN);
+
 /* == interleave_runs == */
-    if (count < 16) {
-        interleave_runs_portable(batch, rows, count);
-        return;
-    }
     /* Four runs of eight rows at a time. At the end of a row they overlap. */
-    for (int32_t lane = 0; lane < BATCH; lane += 8) {
-        for (int32_t index = 0; index < count; index += 16) {
-            const ptrdiff_t start = index < count - 16 ? index : count - 16;
-            const uint8_t *from = rows + lane * count + start;
+    for (int32_t index = 0; index < count; index += 16) {
+        const ptrdiff_t start = index < count - 16 ? index : count - 16;
+        const uint8_t *from = source + start;
+        for (int32_t lane = 0; lane < BATCH; lane += 8) {
+            const int32_t *at = starts + lane;
             uint8_t *to = batch + start * BATCH + lane * RUN;
-            const __m256i a = LOAD_PAIR(from, from + 4 * count), b = LOAD_PAIR(from + count, from + 5 * count);
-            const __m256i c = LOAD_PAIR(from + 2 * count, from + 6 * count);
-            const __m256i d = LOAD_PAIR(from + 3 * count, from + 7 * count);
+            const __m256i a = LOAD_PAIR(from + at[0], from + at[4]), b = LOAD_PAIR(from + at[1], from + at[5]);
+            const __m256i c = LOAD_PAIR(from + at[2], from + at[6]), d = LOAD_PAIR(from + at[3], from + at[7]);
             const __m256i ab0 = _mm256_unpacklo_epi32(a, b), ab1 = _mm256_unpackhi_epi32(a, b);
             const __m256i cd0 = _mm256_unpacklo_epi32(c, d), cd1 = _mm256_unpackhi_epi32(c, d);
             STORE_256(to, _mm256_unpacklo_epi64(ab0, cd0));
@@ -219,13 +213,72 @@
     }
 
 /* == dot_runs_batch == */
-    const __m256i ones = _mm256_set1_epi16(1);
     __m256i first = _mm256_setzero_si256(), second = first;
     for (int32_t run = 0; run < runs; run++) {
-        const uint8_t *lanes = batch + (size_t)offsets[run] * BATCH;
-        const __m256i weight = _mm256_broadcastd_epi32(LOAD_32(weights + RUN * run));
-        first = _mm256_add_epi32(first, _mm256_madd_epi16(_mm256_maddubs_epi16(LOAD_256(lanes), weight), ones));
-        second = _mm256_add_epi32(second, _mm256_madd_epi16(_mm256_maddubs_epi16(LOAD_256(lanes + 32), weight), ones));
+        const uint8_t *lanes = batch + (size_t)offsets[run] * (size_t)spacing;
+        const __m256i weight = _mm256_set1_epi32((int)load_word(weights + RUN * (size_t)run));
+        first = _mm256_add_epi32(first, DOT_BYTES(LOAD_256(lanes), weight));
+        second = _mm256_add_epi32(second, DOT_BYTES(LOAD_256(lanes + 32), weight));
     }
     STORE_256(totals, first);
     STORE_256(totals + 8, second);
+
+/* == rescale_batch == */
+    for (int32_t lane = 0; lane < BATCH; lane += 8) {
+        __m256i sums = _mm256_add_epi32(LOAD_256(totals + lane), _mm256_set1_epi32(bias));
+        sums = _mm256_min_epi32(_mm256_max_epi32(sums, _mm256_setzero_si256()), _mm256_set1_epi32(limit));
+        sums = _mm256_mullo_epi32(sums, _mm256_set1_epi32(multiplier));
+        STORE_256(totals + lane, _mm256_srav_epi32(sums, _mm256_set1_epi32(shift)));
+    }
+
+/* == store_batch == */
+    const __m256i shift = _mm256_set1_epi32(8 * within), mask = _mm256_sllv_epi32(_mm256_set1_epi32(255), shift);
+    for (int32_t lane = 0; lane < BATCH; lane += 8) {
+        const __m256i others = _mm256_andnot_si256(mask, LOAD_256(lanes + RUN * lane));
+        STORE_256(lanes + RUN * lane, _mm256_or_si256(others, _mm256_sllv_epi32(LOAD_256(values + lane), shift)));
+    }
+
+/* == resample_row == */
+    for (int32_t x = 0; x < count; x += 8) {
+        const uint16_t *at = firsts + x;
+        __m256i total = _mm256_set1_epi32(32);
+        __m128i narrow;
+        for (int32_t run = 0; run < runs; run++) {
+            const uint8_t *from = line + RUN * run;
+            const __m256i pixels = _mm256_inserti128_si256(_mm256_castsi128_si256(gather_4(from, at)), gather_4(from, at + 4), 1);
+            total = _mm256_add_epi32(total, DOT_BYTES(pixels, LOAD_256(shares + RUN * (run * count + x))));
+        }
+        total = _mm256_srli_epi32(total, 6);
+        narrow = _mm_packus_epi32(_mm256_castsi256_si128(total), _mm256_extracti128_si256(total, 1));
+        narrow = _mm_packus_epi16(narrow, narrow);
+        memcpy(out + x, &narrow, 8);
+    }
+
+/* == slide_sums == */
+    for (int32_t x = 0; x < count; x += 16) {
+        const __m256i change = _mm256_sub_epi16(widen_16(entering + x, 1), widen_16(leaving + x, 1));
+        STORE_256(sums + x, _mm256_add_epi16(LOAD_256(sums + x), change));
+    }
+
+/* == find_deviations == */
+    for (int32_t x = 0; x < count; x += 16) {
+        const __m256i total = _mm256_add_epi16(sum_9(sums + x), _mm256_set1_epi16(40));
+        const __m128i mean = narrow_16(_mm256_mulhi_epu16(total, _mm256_set1_epi16(809))), pixel = LOAD_128(pixels + x);
+        STORE_128(means + x, mean);
+        STORE_128(deviations + x, _mm_sub_epi8(_mm_max_epu8(pixel, mean), _mm_min_epu8(pixel, mean)));
+    }
+
+/* == standardise == */
+    /* Operands are below 2^24, so a float division that is cut to an integer equals the integer division. */
+    const __m256i zero = _mm256_setzero_si256(), gain = _mm256_set1_epi32(CONTRAST_GAIN);
+    for (int32_t x = 0; x < count; x += 16) {
+        const __m256i rest = _mm256_sub_epi16(widen_16(pixels + x, 1), widen_16(means + x, 1));
+        const __m256i spread = _mm256_add_epi16(sum_9(sums + x), _mm256_set1_epi16(CONTRAST_FLOOR));
+        const __m256 low = _mm256_div_ps(_mm256_cvtepi32_ps(_mm256_madd_epi16(_mm256_unpacklo_epi16(rest, zero), gain)),
+                                         _mm256_cvtepi32_ps(_mm256_unpacklo_epi16(spread, zero)));
+        const __m256 high = _mm256_div_ps(_mm256_cvtepi32_ps(_mm256_madd_epi16(_mm256_unpackhi_epi16(rest, zero), gain)),
+                                          _mm256_cvtepi32_ps(_mm256_unpackhi_epi16(spread, zero)));
+        __m256i contrast = _mm256_packs_epi32(_mm256_cvttps_epi32(low), _mm256_cvttps_epi32(high));
+        contrast = _mm256_min_epi16(_mm256_max_epi16(contrast, _mm256_set1_epi16(-63)), _mm256_set1_epi16(63));
+        STORE_128(out + x, narrow_16(_mm256_add_epi16(contrast, _mm256_set1_epi16(64))));
+    }

@@ -55,3 +55,35 @@
         total = dot_word(load_word(values + 12), load_word(weights + 12), total);
     }
     return total;
+
+/* == copy_run == */
+    memcpy(out + start, source + source_start, RUN);
+
+/* == dot_runs_batch == */
+    /* Four lanes at a time, so that they share the unpacking of each run's weights. */
+    for (int32_t lane = 0; lane < BATCH; lane += 4, batch += 4 * RUN) {
+        const uint16_t *offset = offsets;
+        int32_t a = 0, b = 0, c = 0, d = 0;
+        for (const int8_t *weight = weights; offset != offsets + runs; weight += RUN) {
+            const uint8_t *lanes = batch + *offset++ * spacing;
+            const uint32_t word = load_word(weight);
+            a = dot_word(load_word(lanes), word, a);
+            b = dot_word(load_word(lanes + 4), word, b);
+            c = dot_word(load_word(lanes + 8), word, c);
+            d = dot_word(load_word(lanes + 12), word, d);
+        }
+        totals[lane] = a;
+        totals[lane + 1] = b;
+        totals[lane + 2] = c;
+        totals[lane + 3] = d;
+    }
+
+/* == resample_row == */
+    for (int32_t x = 0; x < count; x++) {
+        const uint8_t *from = line + firsts[x];
+        int32_t total = 32;
+        for (int32_t run = 0; run < runs; run++) {
+            total = dot_word(load_word(from + RUN * run), load_word(shares + RUN * (run * count + x)), total);
+        }
+        out[x] = (uint8_t)(total >> 6);
+    }

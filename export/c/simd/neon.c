@@ -160,14 +160,74 @@
     }
     return vaddvq_f32(vaddq_f32(first, second));
 
+/* == copy_run == */
+    memcpy(out + start, source + source_start, RUN);
+
 /* == dot_runs_batch == */
-    for (int32_t lane = 0; lane < BATCH; lane += 4) {
-        int32x4_t low = vdupq_n_s32(0), high = low;
-        for (int32_t run = 0; run < runs; run++) {
-            const int8x16_t value = vreinterpretq_s8_u8(vld1q_u8(batch + offsets[run] * BATCH + RUN * lane));
-            const int8x16_t weight = vreinterpretq_s8_u32(vdupq_n_u32(load_word(weights + RUN * run)));
-            low = vpadalq_s16(low, vmull_s8(vget_low_s8(value), vget_low_s8(weight)));
-            high = vpadalq_s16(high, vmull_high_s8(value, weight));
+    int32x4_t sums[8];
+    for (int32_t half = 0; half < 8; half++) {
+        sums[half] = vdupq_n_s32(0);
+    }
+    for (int32_t run = 0; run < runs; run++) {
+        const uint8_t *lanes = batch + offsets[run] * spacing;
+        const int8x16_t weight = vreinterpretq_s8_u32(vdupq_n_u32(load_word(weights + RUN * run)));
+#pragma GCC unroll 4
+        for (int32_t quarter = 0; quarter < 4; quarter++) {
+            const int8x16_t value = vreinterpretq_s8_u8(vld1q_u8(lanes + 16 * quarter));
+            sums[2 * quarter] = vpadalq_s16(sums[2 * quarter], vmull_s8(vget_low_s8(value), vget_low_s8(weight)));
+            sums[2 * quarter + 1] = vpadalq_s16(sums[2 * quarter + 1], vmull_high_s8(value, weight));
         }
-        vst1q_s32(totals + lane, vpaddq_s32(low, high));
+    }
+#pragma GCC unroll 4
+    for (int32_t quarter = 0; quarter < 4; quarter++) {
+        vst1q_s32(totals + 4 * quarter, vpaddq_s32(sums[2 * quarter], sums[2 * quarter + 1]));
+    }
+
+/* == rescale_batch == */
+    for (int32_t lane = 0; lane < BATCH; lane += 4) {
+        const int32x4_t sums = vmaxq_s32(vaddq_s32(vld1q_s32(totals + lane), vdupq_n_s32(bias)), vdupq_n_s32(0));
+        vst1q_s32(totals + lane, vshlq_s32(vmulq_n_s32(vminq_s32(sums, vdupq_n_s32(limit)), multiplier), vdupq_n_s32(-shift)));
+    }
+
+/* == resample_row == */
+    for (int32_t x = 0; x < count; x += 4) {
+        uint32x4_t low = vdupq_n_u32(0), high = low;
+        uint16x4_t total;
+        uint32_t word;
+        for (int32_t run = 0; run < runs; run++) {
+            const uint8_t *from = line + RUN * run;
+            const uint8x16_t share = vreinterpretq_u8_s8(vld1q_s8(shares + RUN * (run * count + x)));
+            low = vpadalq_u16(low, vmull_u8(vreinterpret_u8_s8(LOAD_RUNS(from + firsts[x], from + firsts[x + 1])), vget_low_u8(share)));
+            high = vpadalq_u16(high, vmull_u8(vreinterpret_u8_s8(LOAD_RUNS(from + firsts[x + 2], from + firsts[x + 3])), vget_high_u8(share)));
+        }
+        total = vrshrn_n_u32(vpaddq_u32(low, high), 6);
+        word = vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(total, total))), 0);
+        memcpy(out + x, &word, 4);
+    }
+
+/* == slide_sums == */
+    for (int32_t x = 0; x < count; x += 8) {
+        vst1q_u16(sums + x, vaddq_u16(vld1q_u16(sums + x), vsubl_u8(vld1_u8(entering + x), vld1_u8(leaving + x))));
+    }
+
+/* == find_deviations == */
+    for (int32_t x = 0; x < count; x += 8) {
+        const int16x8_t total = vreinterpretq_s16_u16(vaddq_u16(sum_9(sums + x), vdupq_n_u16(40)));
+        const uint8x8_t mean = vqshrun_n_s16(vqdmulhq_n_s16(total, 809), 1);
+        vst1_u8(means + x, mean);
+        vst1_u8(deviations + x, vabd_u8(vld1_u8(pixels + x), mean));
+    }
+
+/* == standardise == */
+    /* Operands are below 2^24, so a float division that is cut to an integer equals the integer division. */
+    for (int32_t x = 0; x < count; x += 8) {
+        const int16x8_t rest = DIFFERENCE_8(pixels + x, means + x, 1);
+        const uint16x8_t spread = vaddq_u16(sum_9(sums + x), vdupq_n_u16(CONTRAST_FLOOR));
+        const float32x4_t low = vdivq_f32(vcvtq_f32_s32(vmull_n_s16(vget_low_s16(rest), CONTRAST_GAIN)),
+                                          vcvtq_f32_u32(vmovl_u16(vget_low_u16(spread))));
+        const float32x4_t high = vdivq_f32(vcvtq_f32_s32(vmull_n_s16(vget_high_s16(rest), CONTRAST_GAIN)),
+                                           vcvtq_f32_u32(vmovl_high_u16(spread)));
+        int16x8_t contrast = vcombine_s16(vqmovn_s32(vcvtq_s32_f32(low)), vqmovn_s32(vcvtq_s32_f32(high)));
+        contrast = vminq_s16(vmaxq_s16(contrast, vdupq_n_s16(-63)), vdupq_n_s16(63));
+        vst1_u8(out + x, vqmovun_s16(vaddq_s16(contrast, vdupq_n_s16(64))));
     }

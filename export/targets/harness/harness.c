@@ -5,16 +5,51 @@
 uint32_t sparsight_counter(void);
 void sparsight_print(const char *text);
 
-#define PAINTED_WORDS 512
+#define PAINTED_WORDS 768
 #define PAINT 0xA55A3CC3u
 #define TEN(code) code code code code code code code code code code
 
 static uint32_t scratch[MODEL_SCRATCH_BYTES / 4];
+static const model_frame frame = {workload_pixels, WORKLOAD_WIDTH, WORKLOAD_HEIGHT, WORKLOAD_WIDTH, 1};
+
+#ifdef WORKLOAD_BOXES
+static model_box boxes[WORKLOAD_BOXES + 1];
+static size_t count;
+
+static void run_whole(void)
+{
+    model_options options = MODEL_DEFAULTS;
+    options.threshold = 0;
+    model_detect(&frame, &options, boxes, WORKLOAD_BOXES + 1, &count, scratch, sizeof scratch);
+}
+#define run_deepest run_whole
+
+static int wrong_boxes(void)
+{
+    int wrong = count != WORKLOAD_BOXES;
+    for (size_t index = 0; !wrong && index < count; index++) {
+        const int32_t *expected = workload_boxes + 5 * index;
+        wrong = boxes[index].evidence != expected[0] || boxes[index].x != expected[1] || boxes[index].y != expected[2] ||
+                boxes[index].width != expected[3] || boxes[index].height != expected[4];
+    }
+    return wrong;
+}
+#else
 static uint8_t features[MODEL_FEATURES];
 static model_value_t values[MODEL_VALUES];
 static model_score_t scores[MODEL_OUTPUTS];
-static const model_frame frame = {workload_pixels, WORKLOAD_WIDTH, WORKLOAD_HEIGHT, WORKLOAD_WIDTH, 1};
 static const model_region region = {0, 0, WORKLOAD_WIDTH, WORKLOAD_HEIGHT};
+
+static void run_whole(void) { model_score(&frame, &region, 1, scores, scratch, sizeof scratch); }
+static void run_network(void) { model_network(values, scores); }
+
+/* A region that needs resizing takes the most stack. */
+static void run_deepest(void)
+{
+    const model_region smaller = {0, 0, (WORKLOAD_WIDTH * 9 + 9) / 10, WORKLOAD_HEIGHT};
+    model_score(&frame, &smaller, 1, scores, scratch, sizeof scratch);
+}
+#endif
 
 static void report(const char *key, uint32_t value)
 {
@@ -33,8 +68,6 @@ static void report(const char *key, uint32_t value)
 }
 
 static void run_nothing(void) {}
-static void run_region(void) { model_score(&frame, &region, 1, scores, scratch, sizeof scratch); }
-static void run_network(void) { model_network(values, scores); }
 #if COUNTS_INSTRUCTIONS
 static void run_nops(void) { TEN(TEN(TEN(__asm__ volatile("nop");))) }
 #endif
@@ -79,27 +112,25 @@ static uint32_t stack_bytes(void (*volatile run)(void))
     return 4 * (PAINTED_WORDS - untouched);
 }
 
-static void run_resized(void)
-{
-    const model_region smaller = {0, 0, (WORKLOAD_WIDTH * 9 + 9) / 10, WORKLOAD_HEIGHT};
-    model_score(&frame, &smaller, 1, scores, scratch, sizeof scratch);
-}
-
 int main(void)
 {
+    int failures = model_self_test(scratch, sizeof scratch);
     sparsight_counter(); /* the first call may start the counter */
-    report("failures", (uint32_t)model_self_test(scratch, sizeof scratch));
-    report("stack", stack_bytes(run_resized));
-    model_extract(&frame, &region, features, scratch, sizeof scratch);
-    for (int index = 0; index < MODEL_FEATURES; index++) {
-        values[index] = WORKLOAD_INPUT(features[index]);
-    }
+    report("stack", stack_bytes(run_deepest));
     report("nothing", fastest(run_nothing));
 #if COUNTS_INSTRUCTIONS
     report("nops", fastest(run_nops));
 #endif
+    report("whole", fastest(run_whole));
+#ifdef WORKLOAD_BOXES
+    failures += wrong_boxes();
+#else
+    model_extract(&frame, &region, features, scratch, sizeof scratch);
+    for (int index = 0; index < MODEL_FEATURES; index++) {
+        values[index] = WORKLOAD_INPUT(features[index]);
+    }
     report("network", fastest(run_network));
-    report("region", fastest(run_region));
-    report("done", 1);
+#endif
+    report("failures", (uint32_t)failures);
     return 0;
 }

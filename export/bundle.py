@@ -1,0 +1,79 @@
+"""Writing a model's C and ONNX to a folder, verified and within budget."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from sparsight.export.c.generate import generate_c
+from sparsight.export.c.text import identifier
+from sparsight.export.targets.boards import find_board
+from sparsight.export.targets.measure import Measurement, measure
+from sparsight.export.toolchain import NO_COMPILER, host_compiler
+from sparsight.export.verify import verify_c, verify_onnx
+from sparsight.runtime.errors import require
+from sparsight.runtime.files import PathLike, write_atomically
+from sparsight.runtime.model import Model
+
+Format = Literal["c", "onnx"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Exported:
+    files: list[Path]
+    checks: dict[str, str]  # by file: what its verification found
+    measurement: Measurement | None  # on the target, if there was one, or else on the host
+
+
+def _within_budget(measured: Measurement, target: str, max_flash: int | None, max_ram: int | None) -> None:
+    require(measured.matches_host, f"on {target} the C gives other scores than the model")
+    require(
+        max_flash is None or measured.flash_bytes is not None,
+        f"target {target} has no size command, so flash is unknown",
+    )
+    used = {"flash": (measured.flash_bytes or 0, max_flash), "RAM": (measured.ram_bytes or 0, max_ram)}
+    over = [
+        f"{size} bytes of {kind}, over the budget of {budget}"
+        for kind, (size, budget) in used.items()
+        if budget is not None and size > budget
+    ]
+    require(not over, f"on {target} this model needs {', and '.join(over)}; nothing was written")
+
+
+def export(
+    model: Model,
+    folder: PathLike,
+    *,
+    name: str = "model",
+    formats: Sequence[Format] = ("c", "onnx"),
+    target: str | None = None,
+    max_flash: int | None = None,
+    max_ram: int | None = None,
+    static_batch: bool = False,
+    overwrite: bool = False,
+) -> Exported:
+    """Nothing is written unless every check passes. Files of another export are replaced only with `overwrite`."""
+    require(formats and set(formats) <= {"c", "onnx"}, f"formats must be 'c', 'onnx' or both, but is {formats!r}")
+    name, contents, checks, measured = identifier(name), {}, {}, None
+    if target or max_flash is not None or max_ram is not None or ("c" in formats and host_compiler()):
+        measured = measure(model, find_board(target or "host"))
+        _within_budget(measured, target or "host", max_flash, max_ram)
+    if "c" in formats:
+        files = generate_c(model, name)
+        checks[f"{name}.c"] = verify_c(model, name, files) if host_compiler() else f"not compiled: {NO_COMPILER}"
+        contents = {file: source.encode() for file, source in files.items()}
+    if "onnx" in formats:
+        from sparsight.export.onnx.generate import generate_onnx
+
+        for file, bare in (f"{name}.onnx", False), (f"{name}_network.onnx", True):
+            contents[file] = generate_onnx(model, bare=bare, static_batch=static_batch)
+            checks[file] = verify_onnx(model, contents[file], bare)
+    paths = {Path(folder, file): content for file, content in contents.items()}
+    for path, content in paths.items():
+        require(
+            overwrite or not path.exists() or (path.is_file() and path.read_bytes() == content),
+            f"{path} exists and differs from this export; choose another folder or --name, or pass --force",
+        )
+    for path, content in paths.items():
+        write_atomically(path, content)
+    return Exported(list(paths), checks, measured)

@@ -1,0 +1,97 @@
+"""A classifier as C99: a header, one source file and a self-test."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sparsight.export.c import text
+from sparsight.export.c.expressions import float_literal
+from sparsight.export.c.lowering import Unit
+from sparsight.export.c.parts import Sources, network_tables, overflow_fact, render, scratch_field
+from sparsight.export.probes import float_tolerance, synthetic_picture, synthetic_regions
+from sparsight.runtime.backends.compiled import network_scores
+from sparsight.runtime.images import MAX_SIDE
+from sparsight.runtime.kernels.dots import BATCH
+from sparsight.runtime.kernels.networks import SCORE_LIMIT, SCORE_ONE, connections_batch, load_batch, to_inputs
+from sparsight.runtime.model import Model
+from sparsight.runtime.tables import SCORE_TYPES, VALUE_TYPES
+
+GOLDEN_WIDTH, GOLDEN_HEIGHT = 48, 36
+GOLDEN_SIZES = {1: [(20, 20), (19, 19), (48, 36), (7, 30), (1, 1)], 2: [(20, 20), (24, 33)]}  # by pixel step
+
+
+def _golden(model: Model) -> dict[str, Any]:
+    picture, features = synthetic_picture(GOLDEN_WIDTH, GOLDEN_HEIGHT), model.card.features
+    entries, scores = [], []
+    for step, sizes in GOLDEN_SIZES.items():
+        regions = synthetic_regions(GOLDEN_WIDTH // step, GOLDEN_HEIGHT, sizes)
+        extracted = features.extract(np.ascontiguousarray(picture[:, ::step]), regions)
+        entries += [[*region, step] for region in regions.tolist()]
+        scores.append(network_scores(model.tables, extracted, features.zero))
+    return {
+        "pixels": text.table("golden_pixels", picture),
+        "regions": text.table("golden_regions", np.array(entries, np.int32)),
+        "scores": text.table("golden_scores", np.concatenate(scores)),
+        "count": len(entries),
+        "width": GOLDEN_WIDTH,
+        "height": GOLDEN_HEIGHT,
+        "tolerance": float_literal(float_tolerance(model)),
+    }
+
+
+def _threshold(model: Model) -> str:
+    probability = min(max(model.card.threshold, 1e-15), 1 - 1e-15)
+    logit = math.log(probability / (1 - probability))
+    if model.card.precision == "float32":
+        return float_literal(logit)
+    return str(min(max(math.ceil(logit * SCORE_ONE), -SCORE_LIMIT), SCORE_LIMIT))
+
+
+def classifier_c(model: Model, name: str) -> Sources:
+    tables, features = model.tables, model.card.features
+    integer = tables.precision == "int8"
+    batched = integer and tables.hardware == "connections"
+    unit = Unit()
+    feature_kernel, network_kernel = unit.add(type(features).kernel), unit.add(tables.kernel)
+    for extra in [load_batch, connections_batch] if batched else [] if integer else [to_inputs]:
+        unit.add(extra)  # type: ignore[arg-type]
+    extras = [
+        f"work->{key}" if isinstance(value, np.ndarray) else str(value)
+        for key, value in features.kernel_extras().items()
+    ]
+    shaping = "curve_table" if integer else "bias_table"
+    arrays = {"values": np.empty(tables.value_count, VALUE_TYPES[tables.precision]), **features.kernel_extras()}
+    if not integer:
+        arrays["features"] = np.empty(features.count, np.uint8)
+    network, error = model.live.network, model.card.expected_error
+    facts = [
+        f"Network: {network.inputs} {features.task} features, {network.hidden} hidden units, {network.connections} connections."
+    ]
+    facts += [] if error is None else [f"Expected error: {error:.2%} on held-out data like the training data."]
+    shaping_note = text.comment("Activations, 256 entries each." if integer else "The biases.")
+    return render(
+        model,
+        name,
+        ("model.h", "model.c", "self_test.c"),
+        [scratch_field(key, len(array), array.dtype) for key, array in arrays.items() if isinstance(array, np.ndarray)],
+        options=f"--hardware {tables.hardware} --precision {tables.precision}",
+        facts=facts + overflow_fact([tables]),
+        network=network,
+        tables=tables,
+        integer=integer,
+        batched=batched,
+        batch=BATCH,
+        max_side=MAX_SIDE,
+        threshold=_threshold(model),
+        score_one=SCORE_ONE if integer else "1.0f",
+        score_type=text.c_type(SCORE_TYPES[tables.precision]),
+        value_type=text.c_type(VALUE_TYPES[tables.precision]),
+        kernels=unit.source(),
+        feature_kernel=feature_kernel.name,
+        feature_extras=", ".join(extras),
+        network_kernel=network_kernel.name,
+        network_arguments=f"{tables.first_hidden}, {tables.hidden}, {tables.outputs}, unit_table, offset_table, weight_table, {shaping}",
+        network_tables=f"{network_tables([tables])}\n\n{shaping_note}\n{text.table(shaping, tables.shaping)}",
+        golden=_golden(model),
+    )

@@ -1,0 +1,177 @@
+"""A detector as one ONNX graph, from a frame and a view of it to that view's hits. It gives the kernels' bits."""
+
+import json
+
+import numpy as np
+
+from sparsight.export.onnx.features import axis_length, box_shares, edge_energies
+from sparsight.export.onnx.graph import Graph, Tensor
+from sparsight.runtime.cascade import DetectorModel, Geometry, Stage, readers
+from sparsight.runtime.errors import require
+from sparsight.runtime.kernels.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
+from sparsight.runtime.kernels.maps import CONTRAST_HALO, REACH, ROW_SAMPLES
+from sparsight.runtime.kernels.networks import SCORE_LIMIT
+from sparsight.runtime.kernels.scan import MAX_HIT_SCORE, MAX_OUTPUTS, MAX_SHIFT
+from sparsight.runtime.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
+from sparsight.runtime.kernels.views import OVERHANG
+from sparsight.runtime.plan import Plan
+from sparsight.runtime.quantise import quantise
+
+
+def _floor_shift(value: Tensor, bits: int) -> Tensor:
+    return (value - value.op("Mod", 1 << bits)) / (1 << bits)
+
+
+def _blend(rows: Tensor, centres: Tensor, half: Tensor, bits: int) -> Tensor:
+    """`box_weights` and the weighted mean, along the first axis. Returns the result turned on its side."""
+    length, graph = axis_length(rows, 0), rows.graph
+    count = ((half * 2 + 255) / 256 + 1).op("Min", length)
+    lows = (centres - half).op("Unsqueeze", [1])
+    taps = (lows.op("Max", 0) / 256).op("Min", length - count) + graph.tensor(0).op("Range", count, 1)
+    shares = box_shares(taps.op("Slice", [1], [1 << 30], [1]), lows, half, bits)
+    weights = shares.op("Pad", [0, 0, 0, 1], 1 << bits) - shares.op("Pad", [0, 1, 0, 0], 0)
+    sums = (weights.op("Unsqueeze", [1]) @ rows.op("Gather", taps)).op("Squeeze", [1])
+    return ((sums + (1 << bits - 1)) >> bits).op("Transpose")
+
+
+def _resampled(pixels: Tensor, view: list[Tensor], cell: int, halo: int) -> Tensor:
+    left, top, scale_x, scale_y, columns, rows = view
+
+    def centres(origin: Tensor, scale: Tensor, cells: Tensor) -> Tensor:
+        return pixels.graph.tensor(-halo).op("Range", cells * cell + halo, 1) * scale + origin + scale / 2
+
+    skip = (scale_y - 1) / (256 * ROW_SAMPLES) + 1
+    sampled = pixels.op("Slice", [0], [1 << 30], [0], skip.op("Reshape", [1])).cast(np.float32)
+    turned = _blend(
+        sampled, (centres(top, scale_y, rows) + (skip - 1) * 128) / skip, (scale_y / (skip * 2)).op("Max", 128), 8
+    )
+    return _blend(turned, centres(left, scale_x, columns), (scale_x / 2).op("Max", 128), 6).op("Unsqueeze", [0, 1])
+
+
+def _contrast_map(image: Tensor) -> Tensor:
+    def box_sums(plane: Tensor) -> Tensor:
+        return plane.op("Conv", np.ones((1, 1, BOX, 1), np.float32)).op("Conv", np.ones((1, 1, 1, BOX), np.float32))
+
+    def inner(plane: Tensor) -> Tensor:
+        return plane.op("Slice", [REACH, REACH], [-REACH, -REACH], [2, 3])
+
+    rest = inner(image) - (((box_sums(image) + 40) * 809) >> 16)
+    contrast = (inner(rest) * CONTRAST_GAIN / (box_sums(rest.op("Abs")) + CONTRAST_FLOOR)).cast(np.int32)
+    return contrast.cast(np.float32).op("Clip", -63, 63) + 64
+
+
+def _gradient_map(image: Tensor, geometry: Geometry) -> Tensor:
+    cell, depth = geometry.cell, geometry.depth
+    edges = edge_energies(image, geometry.edge_threshold, 0)
+    sums = edges.op("Conv", np.ones((depth, 1, cell, cell), np.float32), strides=[cell, cell], group=depth)
+    gains = (image.graph.tensor(127 << 16, np.float32) / (sums.op("ReduceSum", [1]) + geometry.energy_floor)).op(
+        "Floor"
+    )
+    return ((sums * gains) >> 16).op("Transpose", perm=[0, 2, 3, 1]).op("Reshape", [1, 0, -1]).op("Unsqueeze", [0])
+
+
+class _StageGraph:
+    """One stage in whole numbers. Its products are held exactly in floats."""
+
+    def __init__(self, model: DetectorModel, stage: Stage) -> None:
+        self._network = network = model.networks[stage.network]
+        self._integer = quantise(network, model.zero(stage), np.array(stage.ranges, np.float32))
+        self._matrix = network.matrix(self._integer.weights).astype(np.float32)
+        self._readers = readers(network)
+        self.window_weights = self._matrix[: self._readers, : network.inputs]
+
+    def _rescaled(self, sums: Tensor, units: slice, shift: int) -> Tensor:
+        integer = self._integer
+        biases, limits, multipliers = (
+            column[units].astype(np.int32) for column in (integer.biases, integer.limits, integer.multipliers)
+        )
+        return (sums.cast(np.int32) + biases).op("Max", 0).op("Min", limits) * multipliers / (1 << shift)
+
+    def outputs(self, window_sums: Tensor) -> Tensor:
+        network, levels = self._network, Plan(self._network).levels
+        require(network.hidden >= self._readers > 0, "a stage with no hidden unit cannot be exported to ONNX")
+        values, done = self._rescaled(window_sums, slice(self._readers), 23).cast(np.float32), self._readers
+        for end in [*(unit for unit in range(done + 1, network.hidden + 1) if levels[unit] != levels[unit - 1])]:
+            sums = values @ self._matrix[done:end, network.inputs : network.inputs + done].T.copy()
+            values, done = values.op("Concat", self._rescaled(sums, slice(done, end), 23).cast(np.float32), axis=1), end
+        sums = values @ self._matrix[done:, network.inputs : network.inputs + done].T.copy()
+        return (self._rescaled(sums, slice(done, None), 16) - SCORE_LIMIT).cast(np.int64)
+
+
+def _boxes(places: Tensor, outputs: Tensor, view: list[Tensor], geometry: Geometry, refined: bool) -> Tensor:
+    """`place_box` and `add_hit`. Places are rows of x and y."""
+    origin, scales = (
+        view[axis].op("Reshape", [1]).op("Concat", view[axis + 1].op("Reshape", [1]), axis=0) for axis in (0, 2)
+    )
+    margins = np.multiply(geometry.window, geometry.cell, dtype=np.int64) - geometry.box
+    starts = (places * (2 * geometry.cell) + margins) * scales / 2 + origin
+    lengths = places * 0 + scales * list(geometry.box)
+    if refined:
+        near, far = (
+            _floor_shift(outputs.op("Gather", sides, axis=1).op("Clip", -MAX_SHIFT, MAX_SHIFT) * (lengths / 16), 6)
+            for sides in ([1, 2], [3, 4])
+        )
+        starts, lengths = starts + near, lengths + far - near
+    return _floor_shift(starts + 128, 8).op("Concat", ((lengths + 128) / 256).op("Max", 1), axis=1)
+
+
+def detector_onnx(model: DetectorModel) -> bytes:
+    require(not model.equalising, "a cascade with equalised stages cannot be exported to ONNX; use --format c")
+    graph, card, geometry = Graph(), model.card, model.card.geometry
+    pixels, given = graph.input("pixels", np.uint8, ["height", "width"]), graph.input("view", np.int64, [VIEW_LENGTH])
+    view = [given.op("Gather", index) for index in range(VIEW_LENGTH)]
+    contrast = geometry.task == "face"
+    image = _resampled(pixels, view, geometry.cell, CONTRAST_HALO if contrast else 1)
+    features = _contrast_map(image) if contrast else _gradient_map(image, geometry)
+    pitch, last = view[4] * geometry.depth, given.op("Gather", [4, 5]) - list(geometry.window)
+
+    def kept(mask: Tensor, *tensors: Tensor) -> list[Tensor]:
+        return [tensor.op("Compress", mask, axis=0) for tensor in tensors]
+
+    for stage, earlier in zip(card.stages, (None, *card.stages), strict=False):
+        network = _StageGraph(model, stage)
+        if earlier is None:
+            filters = network.window_weights.reshape(-1, 1, *geometry.shape)
+            grid = features.op("Conv", filters, strides=[stage.stride, stage.stride * geometry.depth])
+            sums, across = grid.op("Reshape", [len(filters), -1]).op("Transpose"), axis_length(grid, 3)
+            numbers = graph.tensor(0).op("Range", axis_length(sums, 0), 1).op("Unsqueeze", [1])
+            places, scores = (
+                numbers.op("Mod", across).op("Concat", numbers / across, axis=1) * stage.stride,
+                graph.tensor(0),
+            )
+        else:
+            if stage.stride != earlier.stride:
+                finer = [places + [x * stage.stride, y * stage.stride] for y in (0, 1) for x in (0, 1)]
+                places, scores = finer[0].op("Concat", *finer[1:], axis=0), scores.op("Tile", [4])
+                beyond = (places - last).op("Max", 0).op("ReduceSum", [1], keepdims=0)
+                places, scores = kept(beyond.op("Equal", 0), places, scores)
+            live = np.flatnonzero(network.window_weights.any(axis=0)).astype(np.int64)
+            offsets = pitch * (live // geometry.shape[1]) + live % geometry.shape[1]
+            corners = places.op("Gather", [1], axis=1) * pitch + places.op("Gather", [0], axis=1) * geometry.depth
+            indices = corners.cast(np.int32) + offsets.cast(np.int32)
+            windows = (
+                features.op("Reshape", [-1])
+                .op("GatherElements", indices.op("Reshape", [-1]))
+                .op("Reshape", [-1, len(live)])
+            )
+            sums = windows @ network.window_weights[:, live].T.copy()
+        outputs = network.outputs(sums)
+        scores = outputs.op("Gather", 0, axis=1) + _floor_shift(scores * stage.carry, 4)
+        places, scores, outputs = kept(scores.op("GreaterOrEqual", stage.threshold), places, scores, outputs)
+    evidence = (scores - (stage.threshold - 1)).op("Min", MAX_HIT_SCORE).op("Unsqueeze", [1])
+    boxes = _boxes(places, outputs, view, geometry, model.networks[stage.network].outputs == MAX_OUTPUTS)
+    graph.output("hits", evidence.op("Concat", boxes, axis=1).cast(np.int32), ["count", HIT_LENGTH])
+    scan = {
+        name: getattr(card, name)
+        for name in ("aspects", "level_ratio", "min_size", "joining", "swallowing", "evidence_at_half", "threshold")
+    }
+    scan |= {"window": geometry.window, "box": geometry.box, "cell": geometry.cell, "overhang": OVERHANG}
+    return graph.to_bytes(
+        13,
+        {
+            "labels": json.dumps([card.label]),
+            "scan": json.dumps(scan),
+            "model": model.digest,
+            "data_terms": card.data_terms,
+        },
+    )

@@ -1,0 +1,98 @@
+"""The feature kernels as ONNX operators. Whole numbers are held exactly, so the features are the same bits."""
+
+import numpy as np
+
+from sparsight.export.onnx.graph import Tensor
+from sparsight.runtime.features import CarFeatures, Features
+from sparsight.runtime.kernels.car import CELLS
+from sparsight.runtime.kernels.face import AREA, PLANE_NORM, PLANE_X, PLANE_Y, RANK_SCALE, SIDE
+from sparsight.runtime.kernels.resize import SAMPLES_PER_PIXEL
+
+
+def axis_length(pixels: Tensor, axis: int) -> Tensor:
+    return pixels.op("Shape", dtype=np.int64).op("Gather", axis)
+
+
+def _decimated(pixels: Tensor, axis: int) -> Tensor:
+    last = (axis_length(pixels, axis) - 1).op("Reshape", [1])
+    skip = last / (SAMPLES_PER_PIXEL * SIDE) + 1
+    return pixels.op("Slice", last.op("Mod", skip) / 2, last + 1, [axis], skip)
+
+
+def box_shares(edges: Tensor, lows: Tensor, half: Tensor, bits: int) -> Tensor:
+    """As in `box_weights`: how much of a box that starts at `lows` lies before each edge between pixels."""
+    reach = (edges * 256 - lows).op("Clip", 0, half * 2)
+    return ((reach * (half.graph.tensor(1 << 23) / half) + (1 << 23 - bits)) / (1 << 24 - bits)).cast(np.float32)
+
+
+def _box_weights(length: Tensor) -> Tensor:
+    """`box_taps` as a matrix of SIDE by `length`."""
+    graph = length.graph
+    half = (length * 128 / SIDE).op("Max", 128)
+    lows = length * (np.arange(1, 2 * SIDE, 2, dtype=np.int64)[:, None] * 128) / SIDE - half
+    shares = box_shares(graph.tensor(1).op("Range", length, 1), lows, half, 8)
+    nothing, everything = (np.full((SIDE, 1), share, np.float32) for share in (0, 256))
+    return shares.op("Concat", everything, axis=1) - graph.tensor(nothing).op("Concat", shares, axis=1)
+
+
+def _face(pixels: Tensor) -> Tensor:
+    sampled = _decimated(_decimated(pixels, 1), 2).cast(np.float32)
+    rows = (_box_weights(axis_length(sampled, 1)) @ sampled + 128) >> 8
+    window = ((rows @ _box_weights(axis_length(sampled, 2)).op("Transpose") + 128) >> 8).op("Reshape", [-1, AREA])
+
+    basis = np.stack([np.ones(AREA), PLANE_X, PLANE_Y]).astype(np.float32)
+    plane = (window @ basis.T).cast(np.int32) * 64 / np.array([AREA, PLANE_NORM, PLANE_NORM], np.int32)
+    light = (plane.cast(np.float32) @ basis + (32 - 64 * 128)) >> 6
+    levels = (window - light).op("Clip", 0, 255)
+
+    indices = levels.cast(np.int64)
+    empty = (levels * 0).op("Slice", [0], [256], [1])
+    histogram = empty.op("ScatterElements", indices, levels * 0 + 1, axis=1, reduction="add")
+    ranks = ((histogram.op("CumSum", np.array(1, np.int64)) * 2 - histogram) * RANK_SCALE) >> 16
+    return ranks.op("GatherElements", indices, axis=1)
+
+
+def _cell_members(length: Tensor) -> Tensor:
+    """CELLS by `length`: 1 where a pixel lies in a cell. The first and last pixel lie in none."""
+    inner = (length - 2).op("Max", 0)
+    places = length.graph.tensor(0).op("Range", length, 1) - 1
+    before = [
+        places.op("Less", inner * (np.arange(CELLS, dtype=np.int64)[:, None] + end) / CELLS).cast(np.float64)
+        for end in (0, 1)
+    ]
+    return before[1] - before[0]
+
+
+def edge_energies(planes: Tensor, threshold: int, padding: int) -> Tensor:
+    """As in `add_edges`: from one channel of pixels to a channel for each orientation."""
+    sobel = np.array([[[[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]]], np.float32)
+    dx, dy = (planes.op("Conv", kernel, pads=[padding] * 4) for kernel in (sobel, sobel.transpose(0, 1, 3, 2)))
+    across, down = dx.op("Abs") >> 2, dy.op("Abs") >> 2
+    major, minor = across.op("Max", down), across.op("Min", down)
+
+    def above(first: Tensor, second: Tensor | int) -> Tensor:
+        return first.op("Greater", second).cast(np.float32)
+
+    energy = (major + ((minor * 5) >> 5)).op("Max", (major * 27 + minor * 18) >> 5)
+    energy = energy * above(energy, threshold)
+    slanted = energy * above(minor * 128, major * 53)
+    rising, upright = slanted * above(dx * dy * -1, 0), (energy - slanted) * above(down, across)
+    return (energy - slanted - upright).op("Concat", slanted - rising, upright, rising, axis=1)
+
+
+def _car(pixels: Tensor, threshold: int) -> Tensor:
+    by_orientation = edge_energies(pixels.cast(np.float32).op("Unsqueeze", [1]), threshold, 1).cast(np.float64)
+    sums = (
+        _cell_members(axis_length(pixels, 1)) @ by_orientation @ _cell_members(axis_length(pixels, 2)).op("Transpose")
+    )
+
+    energies = sums.op("Transpose", perm=[0, 2, 3, 1]).cast(np.int64)
+    total = energies.op("ReduceSum", [3])
+    divisor = total.op("Greater", (1 << 23) - 1).cast(np.int64) * 255 + 1
+    total = (total / divisor).op("Max", 1)
+    return ((energies / divisor * 127 + total / 2) / total).cast(np.float32).op("Reshape", [-1, CarFeatures.count])
+
+
+def extract(features: Features, pixels: Tensor) -> Tensor:
+    """From uint8 crops of any one size, to rows of features as floats."""
+    return _car(pixels, features.edge_threshold) if isinstance(features, CarFeatures) else _face(pixels)

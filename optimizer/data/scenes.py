@@ -1,0 +1,66 @@
+"""Whole images with boxes."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sparsight.runtime.errors import require
+from sparsight.runtime.images import read_image, to_grey
+from sparsight.runtime.kernels.subset import U8
+
+Boxes = NDArray[np.float64]  # rows of x, y, width, height; (0, 0) is the corner of the first pixel
+
+
+def as_boxes(rows: ArrayLike = ()) -> Boxes:
+    return np.array(rows, np.float64).reshape(-1, 4)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scene:
+    source: Path | U8
+    boxes: Boxes = dataclasses.field(default_factory=as_boxes)
+    ignore: Boxes = dataclasses.field(default_factory=as_boxes)  # neither objects nor background
+    group: str = ""  # scenes of one group are never split apart
+    split: str = ""  # the user's own: "train", "val" or "test"
+    size: tuple[int, int] | None = None  # width and height, as annotated
+
+    @property
+    def name(self) -> str:
+        return str(self.source) if isinstance(self.source, Path) else self.group
+
+    def grey(self) -> U8:
+        image = to_grey(read_image(self.source)) if isinstance(self.source, Path) else self.source
+        require(
+            self.size in (None, image.shape[::-1]),
+            f"{self.name} is {image.shape[1]}x{image.shape[0]} when upright, but was annotated at "
+            f"{'x'.join(map(str, self.size or ()))}; its boxes would be misplaced",
+        )
+        return image
+
+
+@dataclasses.dataclass(frozen=True)
+class Scenes:
+    scenes: list[Scene]
+    label: str
+
+
+def intersections(first: Boxes, second: Boxes) -> NDArray[np.float64]:
+    """The area that each of `first` shares with each of `second`."""
+    ends = np.minimum((first[:, :2] + first[:, 2:])[:, None], second[:, :2] + second[:, 2:])
+    return np.asarray(np.maximum(ends - np.maximum(first[:, None, :2], second[:, :2]), 0).prod(axis=2))
+
+
+def areas(boxes: Boxes) -> NDArray[np.float64]:
+    return boxes[:, 2] * boxes[:, 3]
+
+
+def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
+    shared = intersections(first, second)
+    return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9))
+
+
+def share_inside(boxes: Boxes, regions: Boxes) -> NDArray[np.float64]:
+    """For each box, the largest share of its area that lies in one of the regions."""
+    return np.asarray(intersections(boxes, regions).max(axis=1, initial=0) / np.maximum(areas(boxes), 1e-9))

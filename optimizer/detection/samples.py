@@ -1,0 +1,139 @@
+"""Windows to learn from. They pass through the scan's own kernels, so training sees what scanning will."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsight.optimizer.data.scenes import Boxes
+from sparsight.optimizer.detection.corpus import Portion
+from sparsight.optimizer.threads import Spread
+from sparsight.runtime.cascade import Geometry
+from sparsight.runtime.features import FaceFeatures
+from sparsight.runtime.kernels.maps import CONTRAST_HALO
+from sparsight.runtime.kernels.subset import F32, U8
+from sparsight.runtime.scanning import make_workspace, view_map
+
+Rng = np.random.Generator
+
+DETAIL = 2  # objects are drawn this much larger, and shrunk by the scan's own filter
+SHEET = 24  # objects along the side of a sheet that is mapped at once
+SCALE_JITTER = 0.095  # a little over half of the step between levels, as a logarithm
+REGRESSION_GAIN = 4  # a shift of 1/1024 of the box is one step of a score
+
+
+class Patch(NamedTuple):
+    image: U8
+    box: Boxes
+    whole: bool  # cut from a whole image, so its surroundings are real
+
+
+def patches_of(portion: Portion, geometry: Geometry) -> list[Patch]:
+    """Each object with its surroundings, shrunk where it is far larger than the window."""
+    patches = []
+    for scene in (*portion.crops, *portion.scenes):
+        for box in scene.boxes:
+            start = np.maximum(box[:2] - box[2:].max(), 0).astype(int)
+            end = np.ceil(box[:2] + box[2:] + box[2:].max()).astype(int)
+            image = scene.grey()[start[1] : end[1], start[0] : end[0]]
+            scale = min(1.1 * DETAIL * max(np.divide(geometry.box, box[2:])), 1)
+            size = np.maximum(np.rint(np.array(image.shape[::-1]) * scale), 1).astype(int)
+            scales = np.tile(size / image.shape[::-1], 2)
+            shrunk = cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA)
+            patches.append(
+                Patch(np.asarray(shrunk), (box - [*start, 0, 0]) * scales, len(patches) >= len(portion.crops))
+            )
+    return patches
+
+
+def degrade(image: U8, rng: Rng, noise: U8) -> U8:
+    """Blur, tone, gain and grain, as cameras give them. `noise` is a larger field around 128, with deviation 32."""
+    blur, gamma, gain, lift, grain, x, y = rng.random(7).tolist()
+    if blur > 0.4:
+        image = np.asarray(cv2.GaussianBlur(image, (7, 7), 0.3 + 4.5 * (blur - 0.4) ** 2))
+    gain = 1 - 0.8 * gain**2
+    tones = 255 * (np.linspace(0, 1, 256, dtype=np.float32) ** math.exp(1.2 * gamma - 0.6) * gain + lift * (1 - gain))
+    top, left = int(y * (noise.shape[0] - image.shape[0])), int(x * (noise.shape[1] - image.shape[1]))
+    strength = 0.35 * gain * grain**3
+    field = noise[top : top + image.shape[0], left : left + image.shape[1]]
+    return np.asarray(cv2.addWeighted(cv2.LUT(image, tones.astype(np.uint8)), 1, field, strength, -128 * strength))
+
+
+def noise_field(rng: Rng, side: int) -> U8:
+    return np.clip(rng.normal(128, 32, (side, side)), 0, 255).astype(np.uint8)
+
+
+@dataclasses.dataclass(frozen=True)
+class Painter:
+    """Draws objects as windows would find them: shifted, scaled, rolled, mirrored and degraded."""
+
+    geometry: Geometry
+    aspects: tuple[float, ...]
+    mirror: bool
+    shifts: tuple[float, float]  # the least and the most that an object lies past the window's box, in cells
+    equalised: bool
+
+    def windows(self, patches: list[Patch], count: int, rng: Rng, spread: Spread) -> tuple[U8, F32]:
+        """Rows of features, and targets: 1, then the shifts of the box's four sides."""
+        whole = np.array([patch.whole for patch in patches])
+        # Objects in whole images show the real setting, so however few they are, they get at least half of the draws.
+        weights = np.where(whole, max((~whole).sum() / max(whole.sum(), 1), 1), 1)
+        chosen = rng.choice(len(patches), (-(-count // SHEET**2), SHEET**2), p=weights / weights.sum())
+        sheets = spread(self._sheet, ([patches[index] for index in row] for row in chosen), rng.spawn(len(chosen)))
+        features, targets = (np.concatenate(column) for column in zip(*sheets, strict=True))
+        return features, targets
+
+    def _poses(self, boxes: Boxes, rng: Rng) -> tuple[NDArray[np.float64], F32]:
+        """For each object: the matrix from offsets in a window's pixels to the patch, and its targets."""
+        geometry, count, upright = self.geometry, len(boxes), self.geometry.task == "car"
+        own = np.log(boxes[:, 2] / boxes[:, 3])
+        nearest = np.abs((own + rng.uniform(-0.12, 0.12, count))[:, None] - np.log(self.aspects)).argmin(axis=1)
+        aspect = np.log(self.aspects)[nearest] + rng.uniform(-0.07, 0.07, count)
+        side = np.sqrt(boxes[:, 2] * boxes[:, 3]) * np.exp(rng.uniform(-SCALE_JITTER, SCALE_JITTER, count))
+        size = side[:, None] * np.exp(np.outer(aspect, [0.5, -0.5]))
+        shift = rng.uniform(*self.shifts, (count, 2)) * geometry.cell
+        roll = np.radians(rng.normal(0, 1.5 if upright else 5, count))
+        scales = size / geometry.box
+        scales[:, 0] *= rng.choice([-1, 1], count) if self.mirror else 1
+        linear = (
+            np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]]).transpose(2, 0, 1) * scales[:, None]
+        )
+        origin = boxes[:, :2] + boxes[:, 2:] / 2 - 0.5 - (linear @ shift[:, :, None])[:, :, 0]
+        centre, spare = shift / geometry.box, (boxes[:, 2:] / size - 1) / 2
+        targets = np.hstack(
+            [np.ones((count, 1)), REGRESSION_GAIN * (centre - spare), REGRESSION_GAIN * (centre + spare)]
+        )
+        return np.concatenate([linear, origin[:, :, None]], axis=2), targets.astype(np.float32)
+
+    def _sheet(self, patches: list[Patch], rng: Rng) -> tuple[U8, F32]:
+        geometry = self.geometry
+        halo = CONTRAST_HALO if geometry.task == "face" else 1  # in cells
+        cells = np.add(geometry.window, 2 * halo)
+        width, height = (cells * geometry.cell * DETAIL).tolist()
+        poses, targets = self._poses(np.array([patch.box for patch in patches]), rng)
+        poses = poses @ [
+            [1 / DETAIL, 0, (1 - width) / 2 / DETAIL],
+            [0, 1 / DETAIL, (1 - height) / 2 / DETAIL],
+            [0, 0, 1],
+        ]
+        noise, flags = noise_field(rng, 2 * max(width, height)), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        tiles = np.empty((SHEET, height, SHEET, width), np.uint8)
+        for index, (patch, pose) in enumerate(zip(patches, poses, strict=True)):
+            tile = cv2.warpAffine(patch.image, pose, (width, height), flags=flags, borderMode=cv2.BORDER_REFLECT)
+            tiles[index // SHEET, :, index % SHEET] = degrade(np.asarray(tile), rng, noise)
+        sheet = tiles.reshape(SHEET * height, SHEET * width)
+        if self.equalised:
+            size = DETAIL * np.array(geometry.box)
+            corners = (
+                np.indices((SHEET, SHEET))[::-1].reshape(2, -1).T * (width, height) + ((width, height) - size) // 2
+            )
+            return FaceFeatures().extract(
+                sheet, np.hstack([corners, np.broadcast_to(size, corners.shape)]).astype(np.int32)
+            ), targets
+        view = np.array([0, 0, 256 * DETAIL, 256 * DETAIL, *(SHEET * cells)], np.int32)
+        whole = view_map(geometry, sheet, view, make_workspace(geometry, None, *sheet.shape[::-1], 256 * DETAIL))
+        by_tile = whole.reshape(SHEET, cells[1], SHEET, cells[0], geometry.depth).transpose(0, 2, 1, 3, 4)
+        return by_tile[:, :, halo:-halo, halo:-halo].reshape(SHEET**2, -1), targets

@@ -1,0 +1,159 @@
+"""Streaming a view of the frame, row by row, into a map of 7-bit features. No level is ever held whole."""
+
+from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.kernels.dots import RUN
+from sparsight.runtime.kernels.map_rows import BOX, find_deviations, resample_row, slide_sums, standardise
+from sparsight.runtime.kernels.resize import box_weights, tap_count
+from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP, add_edges, blend_rows, copy_row
+from sparsight.runtime.kernels.scan_types import (
+    CONTRAST_MAP,
+    VIEW_COLUMNS,
+    VIEW_LEFT,
+    VIEW_ROWS,
+    VIEW_SCALE_X,
+    VIEW_SCALE_Y,
+    VIEW_TOP,
+    Cascade,
+    Frame,
+    Workspace,
+)
+from sparsight.runtime.kernels.subset import I32, U8, i32, quotient, small_quotient
+
+REACH = BOX >> 1
+CONTRAST_HALO = 2 * REACH  # pixels around the map that its two boxes need
+RING = BOX + 1
+CONTRAST_RINGS = 2 * RING + REACH + 1  # rows of pixels, of deviations and of means
+ROW_SAMPLES = 4  # a coarse view reads only every k-th row of the frame, so time follows the view's size
+
+
+@inlined
+def halo(map_kind: int) -> int:
+    """Pixels around the map that it depends on."""
+    return CONTRAST_HALO if map_kind == CONTRAST_MAP else 1
+
+
+@inlined
+def row_length(cascade: Cascade, view: I32, map_kind: int) -> int:
+    """Pixels that are resampled for each row."""
+    length: int = (view[VIEW_COLUMNS] * cascade.cell + 2 * halo(map_kind) + 15) & -16
+    return length
+
+
+@inlined
+def remainder(value: int, divisor: int) -> int:
+    """For values from 0."""
+    rest: int = value - quotient(value, divisor) * divisor
+    return rest
+
+
+@kernel
+def begin_map(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int) -> None:
+    """Work out which pixels of a row feed each of the view's."""
+    scale = view[VIEW_SCALE_X]
+    half = max(scale >> 1, 128)
+    taps = tap_count(half, frame.width)
+    count = row_length(cascade, view, map_kind)
+    for x in range(count):
+        centre = view[VIEW_LEFT] + (x - halo(map_kind)) * scale + (scale >> 1)
+        work.firsts[x] = box_weights(work.taps, centre, half, frame.width, 6)
+        for tap in range((taps + RUN - 1) & -RUN):
+            within = tap & (RUN - 1)
+            work.shares[(tap - within) * count + RUN * x + within] = i32(work.taps[tap]) if tap < taps else 0
+    if map_kind == CONTRAST_MAP:
+        rings = work.rings
+        for index in range(2 * RING * count):
+            rings[index] = 0
+        sums = work.sums
+        for index in range(2 * count + 2 * BOX):
+            sums[index] = 0
+
+
+@kernel
+def view_row(out: U8, frame: Frame, view: I32, work: Workspace, y: int, count: int) -> None:
+    """Row `y` of the view's pixels. Outside the frame, its edge repeats."""
+    scale = view[VIEW_SCALE_Y]
+    skip = quotient(scale - 1, 256 * ROW_SAMPLES) + 1
+    rows = quotient(frame.height - 1, skip) + 1
+    half = max(quotient(scale, 2 * skip), 128)
+    centre = quotient(view[VIEW_TOP] + y * scale + (scale >> 1) + 128 * (skip - 1), skip)
+    first = box_weights(work.taps, centre, half, rows, 8)
+    taps = tap_count(max(view[VIEW_SCALE_X] >> 1, 128), frame.width)
+    left = i32(work.firsts[0])
+    source = frame.pixels[first * skip * frame.stride + left * frame.step :]
+    length = i32(work.firsts[count - 1]) + taps - left
+    blend_rows(work.line[left:], source, skip * frame.stride, frame.step, length, work.taps, tap_count(half, rows))
+    resample_row(out, work.line, work.firsts, work.shares, count, quotient(taps + RUN - 1, RUN))
+
+
+@inlined
+def contrast_row(out: U8, frame: Frame, view: I32, work: Workspace, row: int, count: int) -> None:
+    """One row of pixels with their local mean and contrast removed. Rows must be asked for in order."""
+    pixels = work.rings
+    deviations = pixels[RING * count :]
+    means = deviations[RING * count :]
+    deviation_sums = work.sums[count + BOX :]
+    newest = row + 2 * CONTRAST_HALO
+    for line in range(0 if row == 0 else newest, newest + 1):
+        entering = remainder(line, RING) * count
+        leaving = remainder(line + 1, RING) * count
+        view_row(pixels[entering:], frame, view, work, line - CONTRAST_HALO, count)
+        slide_sums(work.sums, pixels[entering:], pixels[leaving:], count)
+        if line >= 2 * REACH:
+            centres = pixels[remainder(line - REACH, RING) * count + REACH :]
+            find_deviations(
+                means[remainder(line, REACH + 1) * count :], deviations[entering:], centres, work.sums, count
+            )
+            slide_sums(deviation_sums, deviations[entering:], deviations[leaving:], count)
+    centres_now = pixels[remainder(newest - CONTRAST_HALO, RING) * count + CONTRAST_HALO :]
+    means_now = means[remainder(newest - REACH, REACH + 1) * count + REACH :]
+    standardise(out, centres_now, means_now, deviation_sums, count - 2 * CONTRAST_HALO)
+
+
+@inlined
+def gradient_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, row: int, count: int) -> None:
+    """One row of cells: each orientation's edge energy, over the cell's own energy plus a floor."""
+    cell = cascade.cell
+    if row > 0:
+        copy_row(work.rings, work.rings[cell * count :], 2 * count)
+    for line in range(0 if row == 0 else 2, cell + 2):
+        view_row(work.rings[line * count :], frame, view, work, row * cell + line - 1, count)
+    columns = view[VIEW_COLUMNS]
+    cells = min(quotient(STRIP, cell), columns)
+    energies = work.energies
+    for start in range(0, columns, cells):
+        left = min(start, columns - cells)  # the last strip overlaps, so that it is a full one
+        add_edges(energies, work.rings[left * cell :], count, 1, cells * cell, cell, cascade.edge_threshold)
+        for index in range(cells):
+            flat = 0
+            falling = 0
+            upright = 0
+            rising = 0
+            for x in range(index * cell, (index + 1) * cell):
+                flat += energies[x]
+                falling += energies[STRIP + x]
+                upright += energies[2 * STRIP + x]
+                rising += energies[3 * STRIP + x]
+            gain = small_quotient(127 << 16, flat + falling + upright + rising + cascade.energy_floor)
+            shares = out[ORIENTATIONS * (left + index) :]
+            shares[0] = (flat * gain) >> 16
+            shares[1] = (falling * gain) >> 16
+            shares[2] = (upright * gain) >> 16
+            shares[3] = (rising * gain) >> 16
+
+
+@kernel
+def map_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, row: int, map_kind: int) -> None:
+    """The next row of the map. It may write to the next multiple of 16."""
+    count = row_length(cascade, view, map_kind)
+    if map_kind == CONTRAST_MAP:
+        contrast_row(out, frame, view, work, row, count)
+    else:
+        gradient_row(out, cascade, frame, view, work, row, count)
+
+
+@kernel
+def whole_map(out: U8, pitch: int, cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int) -> None:
+    """A view's whole map, from which training cuts its windows."""
+    begin_map(cascade, frame, view, work, map_kind)
+    for row in range(view[VIEW_ROWS]):
+        map_row(out[row * pitch :], cascade, frame, view, work, row, map_kind)

@@ -1,0 +1,269 @@
+"""A cascade over one view of a frame.
+
+The map streams through a band of rows. The first stage reads the band in place, since neighbouring windows already
+lie side by side there. Survivors queue for each later stage, and are judged BATCH at a time.
+"""
+
+from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.kernels.clock import lap
+from sparsight.runtime.kernels.dots import (
+    BATCH,
+    RUN,
+    copy_run,
+    dot_runs_batch,
+    interleave_runs,
+    rescale_batch,
+    store_batch,
+)
+from sparsight.runtime.kernels.face import AREA, face_features
+from sparsight.runtime.kernels.hits import keep_hit
+from sparsight.runtime.kernels.maps import begin_map, map_row, remainder
+from sparsight.runtime.kernels.networks import BIAS, INT8_COLUMNS, LENGTH, LIMIT, MULTIPLIER, SCORE_LIMIT
+from sparsight.runtime.kernels.rows import copy_row
+from sparsight.runtime.kernels.scan_types import (
+    HIT_HEIGHT,
+    HIT_LENGTH,
+    HIT_SCORE,
+    HIT_WIDTH,
+    HIT_X,
+    HIT_Y,
+    STAGE_CARRY,
+    STAGE_COLUMNS,
+    STAGE_EQUALISED,
+    STAGE_FIRST_HIDDEN,
+    STAGE_FIRST_RUN,
+    STAGE_FIRST_UNIT,
+    STAGE_HIDDEN,
+    STAGE_OUTPUTS,
+    STAGE_READERS,
+    STAGE_STRIDE,
+    STAGE_THRESHOLD,
+    VIEW_COLUMNS,
+    VIEW_LEFT,
+    VIEW_ROWS,
+    VIEW_SCALE_X,
+    VIEW_SCALE_Y,
+    VIEW_TOP,
+    Cascade,
+    Frame,
+    Workspace,
+)
+from sparsight.runtime.kernels.subset import I32, U8, U16, i32, quotient
+
+QUEUE = 5 * BATCH  # less than a batch waits, and a batch adds up to four finer windows for each of its own
+PRIORS = BATCH  # in `places`, after the places: the scores so far, then each output of the stage
+OUTPUTS = 2 * BATCH
+MAX_OUTPUTS = 5  # the logit; then shifts of the box's left, top, right and bottom, in 1/1024 of its size
+MAX_SHIFT = 448  # below half of the size, so that a box keeps an area
+MAX_HIT_SCORE = 8191
+
+
+@inlined
+def band_pitch(cascade: Cascade, view: I32) -> int:
+    pitch: int = (view[VIEW_COLUMNS] * cascade.depth + 15) & -16
+    return pitch
+
+
+@inlined
+def run_stage(cascade: Cascade, stage: I32, source: U8, spacing: int, offsets: U16, work: Workspace) -> None:
+    """A network of ReLU units on BATCH windows. Its first units read `source` through `offsets`."""
+    own_offsets = cascade.offsets[stage[STAGE_FIRST_RUN] :]
+    weights = cascade.weights[RUN * stage[STAGE_FIRST_RUN] :]
+    readers = stage[STAGE_READERS]
+    hidden = stage[STAGE_HIDDEN]
+    done = 0
+    for index in range(hidden + stage[STAGE_OUTPUTS]):
+        unit = cascade.units[(stage[STAGE_FIRST_UNIT] + index) * INT8_COLUMNS :]
+        if index < readers:
+            dot_runs_batch(work.totals, source, spacing, offsets[done:], weights[RUN * done :], unit[LENGTH])
+        else:
+            dot_runs_batch(work.totals, work.batch, BATCH, own_offsets[done:], weights[RUN * done :], unit[LENGTH])
+        done += unit[LENGTH]
+        rescale_batch(work.totals, unit[BIAS], unit[LIMIT], unit[MULTIPLIER], 23 if index < hidden else 16)
+        if index < hidden:
+            within = index & (RUN - 1)
+            store_batch(work.batch[(stage[STAGE_FIRST_HIDDEN] + index - within) * BATCH :], within, work.totals)
+        else:
+            outputs = work.places[OUTPUTS + (index - hidden) * BATCH :]
+            for lane in range(BATCH):
+                outputs[lane] = work.totals[lane] - SCORE_LIMIT
+
+
+@inlined
+def place_box(box: I32, cascade: Cascade, view: I32, place: int) -> None:
+    """The object's box in the frame, in 1/256 of a pixel. A place is a window's row times 65536, plus its column."""
+    margin_x = cascade.window_columns * cascade.cell - cascade.box_width
+    margin_y = cascade.window_rows * cascade.cell - cascade.box_height
+    box[HIT_X] = view[VIEW_LEFT] + (((2 * (place & 65535) * cascade.cell + margin_x) * view[VIEW_SCALE_X]) >> 1)
+    box[HIT_Y] = view[VIEW_TOP] + (((2 * (place >> 16) * cascade.cell + margin_y) * view[VIEW_SCALE_Y]) >> 1)
+    box[HIT_WIDTH] = cascade.box_width * view[VIEW_SCALE_X]
+    box[HIT_HEIGHT] = cascade.box_height * view[VIEW_SCALE_Y]
+
+
+@kernel
+def add_hit(cascade: Cascade, stage: I32, view: I32, work: Workspace, lane: int) -> None:
+    """Record a window that passed the last stage."""
+    hit = work.hits[work.tally[0] * HIT_LENGTH :]
+    place_box(hit, cascade, view, work.places[lane])
+    hit[HIT_SCORE] = min(work.places[PRIORS + lane] - stage[STAGE_THRESHOLD] + cascade.leniency + 1, MAX_HIT_SCORE)
+    for axis in range(2):
+        start = hit[HIT_X + axis]
+        length = hit[HIT_WIDTH + axis]
+        if stage[STAGE_OUTPUTS] == MAX_OUTPUTS:
+            shifts = work.places[OUTPUTS + (1 + axis) * BATCH + lane :]
+            near = (min(max(shifts[0], -MAX_SHIFT), MAX_SHIFT) * (length >> 4)) >> 6
+            far = (min(max(shifts[2 * BATCH], -MAX_SHIFT), MAX_SHIFT) * (length >> 4)) >> 6
+            start += near
+            length += far - near
+        hit[HIT_X + axis] = (start + 128) >> 8
+        hit[HIT_WIDTH + axis] = max((length + 128) >> 8, 1)
+    keep_hit(work.hits, work.tally, work.capacity)
+
+
+@inlined
+def pass_on(cascade: Cascade, number: int, view: I32, work: Workspace, count: int) -> None:
+    """Send the survivors among `count` judged windows to the next stage, with their neighbours if it looks closer."""
+    stage = cascade.stages[number * STAGE_COLUMNS :]
+    places = work.places
+    threshold = stage[STAGE_THRESHOLD] - cascade.leniency
+    carry = stage[STAGE_CARRY]
+    survivors = 0
+    for lane in range(count):
+        score = places[OUTPUTS + lane] + ((places[PRIORS + lane] * carry) >> 4)
+        places[PRIORS + lane] = score
+        work.totals[survivors] = lane  # without a branch, which would be mispredicted
+        survivors += 1 if score >= threshold else 0
+    work.judged[number] += count
+    if number + 1 == cascade.stage_count:
+        for index in range(survivors):
+            add_hit(cascade, stage, view, work, work.totals[index])
+        return
+    queue = work.queues[2 * QUEUE * (number + 1) :]
+    waiting = work.waiting[number + 1]
+    finer = stage[STAGE_COLUMNS + STAGE_STRIDE]
+    copies = 1 if finer == stage[STAGE_STRIDE] else 4
+    last_column = view[VIEW_COLUMNS] - cascade.window_columns
+    last_row = view[VIEW_ROWS] - cascade.window_rows
+    for index in range(survivors):
+        for copy in range(copies):
+            place = places[work.totals[index]] + finer * (((copy >> 1) << 16) + (copy & 1))
+            queue[waiting] = place
+            queue[QUEUE + waiting] = places[PRIORS + work.totals[index]]
+            waiting += 1 if (place & 65535) <= last_column and (place >> 16) <= last_row else 0
+    work.waiting[number + 1] = waiting
+
+
+@kernel
+def gather_equalised(cascade: Cascade, frame: Frame, view: I32, work: Workspace, lane: int) -> None:
+    """Put the face classifier's features of a window's box, cut to the frame, into its lane."""
+    box = work.totals
+    place_box(box, cascade, view, work.places[lane])
+    left = min(max((box[HIT_X] + 128) >> 8, 0), frame.width - 1)
+    top = min(max((box[HIT_Y] + 128) >> 8, 0), frame.height - 1)
+    width = min(max((box[HIT_WIDTH] + 128) >> 8, 1), frame.width - left)
+    height = min(max((box[HIT_HEIGHT] + 128) >> 8, 1), frame.height - top)
+    region = frame.pixels[top * frame.stride + left * frame.step :]
+    face_features(
+        work.window_features,
+        region,
+        frame.stride,
+        frame.step,
+        width,
+        height,
+        work.window_pixels,
+        work.window_counts,
+        work.totals,
+    )
+    for start in range(0, AREA, RUN):
+        copy_run(work.batch, start * BATCH + lane * RUN, work.window_features, start)
+
+
+@kernel
+def judge_queues(
+    cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: int, least: int, equalising: int
+) -> None:
+    """Judge every full batch, deepest stage first so that no queue overflows; then any queue of `least` windows."""
+    lap(work.spent, 0)
+    while True:
+        number = -1
+        for index in range(cascade.stage_count):
+            if work.waiting[index] >= BATCH or (number < 0 and work.waiting[index] >= least):
+                number = index
+        if number < 0:
+            return
+        stage = cascade.stages[number * STAGE_COLUMNS :]
+        count = min(work.waiting[number], BATCH)
+        work.waiting[number] -= count
+        queue = work.queues[2 * QUEUE * number + work.waiting[number] :]
+        pitch = band_pitch(cascade, view)
+        for lane in range(BATCH):
+            place = queue[min(lane, count - 1)]
+            work.places[lane] = place
+            work.places[PRIORS + lane] = queue[QUEUE + min(lane, count - 1)]
+            work.totals[lane] = ((place >> 16) - top) * pitch + (place & 65535) * cascade.depth
+        if stage[STAGE_EQUALISED] == 0:
+            length = cascade.window_columns * cascade.depth
+            for row in range(cascade.window_rows):
+                interleave_runs(work.batch[row * length * BATCH :], work.band[row * pitch :], work.totals, length)
+        elif equalising == 1:
+            for lane in range(count):
+                gather_equalised(cascade, frame, view, work, lane)
+        run_stage(cascade, stage, work.batch, BATCH, cascade.offsets[stage[STAGE_FIRST_RUN] :], work)
+        pass_on(cascade, number, view, work, count)
+        lap(work.spent, number)
+
+
+@kernel
+def scan_band(cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: int, rows: int, equalising: int) -> None:
+    """All windows whose top lies in the band's first `rows` rows. The band starts at row `top` of the map."""
+    stage = cascade.stages
+    stride = stage[STAGE_STRIDE]
+    apart = quotient(RUN, cascade.depth)  # cells between the windows of a batch
+    columns = view[VIEW_COLUMNS] - cascade.window_columns + 1
+    for row in range(0, rows, stride):
+        for phase in range(0, apart, stride):
+            for left in range(phase, columns, BATCH * apart):
+                count = min(quotient(columns - left + apart - 1, apart), BATCH)
+                for lane in range(BATCH):
+                    work.places[lane] = ((top + row) << 16) + left + lane * apart
+                    work.places[PRIORS + lane] = 0
+                if stage[STAGE_EQUALISED] == 0:
+                    corner = work.band[row * band_pitch(cascade, view) + left * cascade.depth :]
+                    run_stage(cascade, stage, corner, RUN, work.direct, work)
+                    pass_on(cascade, 0, view, work, count)
+                else:
+                    for lane in range(count):
+                        work.queues[lane] = work.places[lane]
+                        work.queues[QUEUE + lane] = 0
+                    work.waiting[0] = count
+                if work.waiting[0] > 0 or work.waiting[1] >= BATCH:
+                    judge_queues(cascade, frame, view, work, top, 1 if work.waiting[0] > 0 else BATCH, equalising)
+    judge_queues(cascade, frame, view, work, top, 1, equalising)
+
+
+@kernel
+def scan_view(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int, equalising: int) -> None:
+    """Add the view's hits to `work.hits`."""
+    pitch = band_pitch(cascade, view)
+    length = cascade.window_columns * cascade.depth
+    stage = cascade.stages
+    done = 0
+    for index in range(stage[STAGE_READERS]):
+        for run in range(done, done + cascade.units[index * INT8_COLUMNS + LENGTH]):
+            offset = i32(cascade.offsets[run])
+            work.direct[run] = quotient(quotient(offset, length) * pitch + remainder(offset, length), RUN)
+        done += cascade.units[index * INT8_COLUMNS + LENGTH]
+    for index in range(cascade.stage_count + 1):
+        work.waiting[index] = 0
+    begin_map(cascade, frame, view, work, map_kind)
+    shared = cascade.window_rows - 1  # rows that one band hands to the next
+    top = 0
+    rows = view[VIEW_ROWS]
+    for row in range(rows):
+        map_row(work.band[(row - top) * pitch :], cascade, frame, view, work, row, map_kind)
+        if row - top + 1 == work.band_rows + shared or row + 1 == rows:
+            lap(work.spent, cascade.stage_count)
+            scan_band(cascade, frame, view, work, top, row - top + 1 - shared, equalising)
+            for index in range(shared):
+                copy_row(work.band[index * pitch :], work.band[(work.band_rows + index) * pitch :], pitch)
+            top += work.band_rows
