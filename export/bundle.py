@@ -7,12 +7,14 @@ from typing import Literal
 
 from sparsight.export.c.generate import generate_c
 from sparsight.export.c.text import identifier
+from sparsight.export.firmware.package import onnx_script, package_files
 from sparsight.export.targets.boards import find_board
 from sparsight.export.targets.measure import Measurement, measure
 from sparsight.export.toolchain import NO_COMPILER, host_compiler
-from sparsight.export.verify import verify_c, verify_onnx
+from sparsight.export.verify import verify_c, verify_detector_onnx, verify_onnx
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike, write_atomically
+from sparsight.runtime.loading import AnyModel
 from sparsight.runtime.model import Model
 
 Format = Literal["c", "onnx"]
@@ -40,8 +42,24 @@ def _within_budget(measured: Measurement, target: str, max_flash: int | None, ma
     require(not over, f"on {target} this model needs {', and '.join(over)}; nothing was written")
 
 
-def export(
-    model: Model,
+def _onnx_files(model: AnyModel, name: str, static_batch: bool) -> dict[str, tuple[bytes, str]]:
+    """Each file, and what its verification found."""
+    from sparsight.export.onnx.detector import detector_onnx
+    from sparsight.export.onnx.generate import generate_onnx
+
+    if not isinstance(model, Model):
+        return {
+            f"{name}.onnx": (detector_onnx(model), verify_detector_onnx(model)),
+            f"{name}_onnx.py": (onnx_script(name).encode(), ""),
+        }
+    graphs = {bare: generate_onnx(model, bare=bare, static_batch=static_batch) for bare in (False, True)}
+    return {
+        f"{name}{'_network' * bare}.onnx": (graph, verify_onnx(model, graph, bare)) for bare, graph in graphs.items()
+    }
+
+
+def export_model(
+    model: AnyModel,
     folder: PathLike,
     *,
     name: str = "model",
@@ -54,20 +72,21 @@ def export(
 ) -> Exported:
     """Nothing is written unless every check passes. Files of another export are replaced only with `overwrite`."""
     require(formats and set(formats) <= {"c", "onnx"}, f"formats must be 'c', 'onnx' or both, but is {formats!r}")
-    name, contents, checks, measured = identifier(name), {}, {}, None
+    name, measured = identifier(name), None
     if target or max_flash is not None or max_ram is not None or ("c" in formats and host_compiler()):
         measured = measure(model, find_board(target or "host"))
         _within_budget(measured, target or "host", max_flash, max_ram)
+    contents: dict[str, bytes] = {}
+    checks: dict[str, str] = {}
     if "c" in formats:
-        files = generate_c(model, name)
-        checks[f"{name}.c"] = verify_c(model, name, files) if host_compiler() else f"not compiled: {NO_COMPILER}"
-        contents = {file: source.encode() for file, source in files.items()}
+        sources = generate_c(model, name)
+        checks[f"{name}.c"] = verify_c(model, name, sources) if host_compiler() else f"not compiled: {NO_COMPILER}"
+        files = sources.files | package_files(model, name, Path(target or "host").name, measured)
+        contents |= {file: source.encode() for file, source in files.items()}
     if "onnx" in formats:
-        from sparsight.export.onnx.generate import generate_onnx
-
-        for file, bare in (f"{name}.onnx", False), (f"{name}_network.onnx", True):
-            contents[file] = generate_onnx(model, bare=bare, static_batch=static_batch)
-            checks[file] = verify_onnx(model, contents[file], bare)
+        for file, (content, check) in _onnx_files(model, name, static_batch).items():
+            contents[file] = content
+            checks |= {file: check} if check else {}
     paths = {Path(folder, file): content for file, content in contents.items()}
     for path, content in paths.items():
         require(

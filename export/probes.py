@@ -1,10 +1,14 @@
 """Synthetic inputs on which exports are checked and timed, and how closely float results must agree."""
 
+from pathlib import Path
+
+import cv2
 import numpy as np
 
 from sparsight.runtime.activations import FAST_TANH_ERROR, LOGISTIC, TANH
 from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.cascade import DetectorModel
+from sparsight.runtime.images import read_image, sample_file, to_grey
 from sparsight.runtime.kernels.subset import I32, U8
 from sparsight.runtime.model import Model
 from sparsight.runtime.scanning import Limits
@@ -24,6 +28,12 @@ def synthetic_picture(width: int, height: int) -> U8:
     for block, share in (1, 1), (3, 3), (7, 4), (16, 4):
         picture += _noise(width * height, block).reshape(height, width)[ys // block, xs // block] * share // 9
     return np.asarray(np.clip(picture, 0, 255), np.uint8)
+
+
+def photograph(size: tuple[int, int], path: Path | None = None) -> U8:
+    """A picture at this width and height; by default the portrait that scikit-image ships."""
+    image = to_grey(read_image(path or sample_file("astronaut.png")))
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
 
 def synthetic_regions(width: int, height: int, sizes: list[tuple[int, int]]) -> I32:

@@ -40,12 +40,14 @@ class Member(Figures, frozen=True, kw_only=True):
     hidden: int
     error_test: Fraction  # chose the member, so it flatters
     error_ext: Fraction  # chose nothing
+    recall_test: Fraction | None = None  # of the object, where there are two classes
     costs: tuple[float, ...]  # the run's objectives, as the search saw them
     ranges: tuple[tuple[float, float], ...] = ()
     detector: DetectorCard | None = None  # its stages name networks of the run
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Literal["search", "growth", "detectors"] = "search"
     card: Card | None  # None in a run of detectors
     objectives: Annotated[tuple[Objective, ...], msgspec.Meta(min_length=1)]
     target: str

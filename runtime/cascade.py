@@ -18,7 +18,7 @@ from sparsight.runtime.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.kernels.rows import ORIENTATIONS
 from sparsight.runtime.kernels.scan import MAX_OUTPUTS
 from sparsight.runtime.kernels.scan_types import CONTRAST_MAP, GRADIENT_MAP, Cascade
-from sparsight.runtime.model import Fraction, Stored, checked
+from sparsight.runtime.model import Fraction, Stored, converted
 from sparsight.runtime.network import MAX_WEIGHT, Network
 from sparsight.runtime.plan import Plan
 from sparsight.runtime.tables import Tables, pack
@@ -147,7 +147,7 @@ class DetectorModel(Stored):
 
     def with_card(self, **changes: Any) -> "DetectorModel":
         given = {name: value for name, value in changes.items() if value is not None}
-        return DetectorModel(self.networks, checked(msgspec.structs.replace(self.card, **given)))
+        return DetectorModel(self.networks, converted(msgspec.structs.replace(self.card, **given), DetectorCard))
 
     @property
     def connections(self) -> int:
@@ -183,9 +183,14 @@ class DetectorModel(Stored):
         )
         return self.card.geometry.kernel_view(rows, *joined)
 
-    def scores(self, evidence: NDArray[Any]) -> NDArray[np.float64]:
-        return evidence / (evidence + float(self.card.evidence_at_half))
+    @property
+    def least_evidence(self) -> int:
+        """The least whose score reaches the card's threshold."""
+        half = self.card.evidence_at_half
+        return bisect.bisect_left(
+            range(1 << 30), self.card.threshold, key=lambda evidence: evidence / (evidence + half)
+        )
 
-    def least_evidence(self, threshold: float) -> int:
-        """The least evidence whose score reaches the threshold."""
-        return bisect.bisect_left(range(1 << 30), threshold, key=lambda evidence: self.scores(np.array(evidence)))
+
+def evidence_scores(evidence: NDArray[Any], at_half: int) -> NDArray[np.float64]:
+    return np.asarray(evidence / (evidence + float(at_half)))

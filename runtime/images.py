@@ -1,5 +1,7 @@
 """The one image loader. Every picture becomes upright 8-bit pixels."""
 
+import os
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm
 MAX_SIDE = 16384
 MAX_IMAGE_BYTES = 512 << 20
 
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg's messages can hold a stream's password
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # failures are reported as our own errors
 
 
@@ -30,6 +33,11 @@ def images_in(folder: Path) -> list[Path]:
     """The images below a folder, in a fixed order, without hidden and stray files."""
     found = (path for path in folder.rglob("*") if is_image(path) and not path.is_dir())
     return sorted(path for path in found if not any(map(is_hidden, path.relative_to(folder).parts)))
+
+
+def sample_file(name: str) -> Path:
+    """One of the pictures that scikit-image ships. Its own loaders would download what is missing."""
+    return Path(str(resources.files("skimage") / "data" / name))
 
 
 def read_image(path: Path) -> U8:

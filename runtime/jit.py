@@ -3,12 +3,14 @@
 import functools
 import hashlib
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.core.codegen import get_host_cpu_features
 
 from sparsight.runtime.files import cache_folder
@@ -39,6 +41,24 @@ def _compile(function: Function, **options: bool) -> Function:
         return cast(Function, wrap(function))
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Tells the command line's user, once, why a first run waits."""
+
+    told = False
+
+    def on_start(self, _: object) -> None:
+        if not self.told:
+            self.told = True
+            print("Compiling kernels for this CPU. Later runs start at once.", file=sys.stderr, flush=True)
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+if os.environ.get("SPARSIGHT_ANNOUNCE_COMPILING") == "1":
+    event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Function) -> Function:

@@ -32,7 +32,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     hardware: Hardware = "connections"
     precision: Precision = "int8"
     threshold: Fraction = 0.5  # a region whose score reaches this holds the object
-    detection_threshold: Fraction = 0.9  # the same, for a group of hits in a scan
+    evidence_at_half: Annotated[int, msgspec.Meta(ge=1, le=1 << 30)] = 6000  # in a scan, as for a detector
     ranges: tuple[tuple[float, float], ...] = ()  # each unit's lowest and highest value on the training data
     expected_error: Fraction | None = None  # on data that nothing was chosen on
     origin: str = ""
@@ -84,7 +84,7 @@ class Model(Stored):
     def with_card(self, **changes: Any) -> "Model":
         """A copy with other card entries. A change to None keeps the entry."""
         given = {name: value for name, value in changes.items() if value is not None}
-        return Model(self.network, checked(msgspec.structs.replace(self.card, **given)))
+        return Model(self.network, converted(msgspec.structs.replace(self.card, **given), Card))
 
     @functools.cached_property
     def live(self) -> "Model":
@@ -115,9 +115,9 @@ class Model(Stored):
         ), scores
 
 
-def checked(record: store.Header) -> store.Header:
-    """Apply a record's own type constraints, which constructing it does not."""
+def converted(values: object, record: type[store.Header]) -> store.Header:
+    """Plain values as a record, with its type constraints applied."""
     try:
-        return msgspec.convert(msgspec.to_builtins(record), type(record))
-    except msgspec.ValidationError as error:
-        raise SparsightError(str(error).replace("`$.", "`")) from error
+        return msgspec.convert(msgspec.to_builtins(values, enc_hook=lambda number: number.item()), record)
+    except (msgspec.ValidationError, AttributeError) as error:
+        raise SparsightError(f"wrong setting: {str(error).replace('`$.', '`')}") from error

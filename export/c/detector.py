@@ -71,7 +71,7 @@ def detector_c(model: DetectorModel, name: str) -> Sources:
         max_side=MAX_FRAME_SIDE,
         max_parts=MAX_THREADS,
         view_length=VIEW_LENGTH,
-        threshold=model.least_evidence(card.threshold),
+        threshold=model.least_evidence,
         kinds=", ".join(map(str, unit.fixed.values())),
         kernels=unit.source(),
         records={

@@ -8,7 +8,7 @@ import msgspec
 
 from sparsight.export.c import text
 from sparsight.export.c.generate import generate_c
-from sparsight.export.probes import synthetic_picture
+from sparsight.export.probes import photograph, synthetic_picture
 from sparsight.export.targets.boards import Board
 from sparsight.export.toolchain import COMPILE_SECONDS, build_folder, run_shell
 from sparsight.runtime.archive import Figures
@@ -98,7 +98,7 @@ def measure(model: AnyModel, board: Board, picture: U8 | None = None) -> Measure
             REGION_REPEATS if board.counter == "ns" else 1,
         )
     else:
-        picture = synthetic_picture(*model.card.frame) if picture is None else picture
+        picture = photograph(model.card.frame) if picture is None else picture
         model, entries, repeats = model.with_card(frame=picture.shape[::-1]), {"whole": "model_detect"}, 1
     sources = generate_c(model, "model")
     found = run_harness(

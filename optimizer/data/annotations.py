@@ -13,21 +13,11 @@ from xml.etree import ElementTree
 import msgspec
 import yaml
 
-from sparsight.optimizer.data.scenes import Scene, Scenes, as_boxes
+from sparsight.optimizer.data.scenes import SPLITS, Scene, Scenes, as_boxes
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, read_text
 from sparsight.runtime.images import images_in, is_hidden, is_image, read_image
 
-SPLITS = {
-    "train": "train",
-    "training": "train",
-    "trainval": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
 MAX_COORDINATE = 1e6
 
 

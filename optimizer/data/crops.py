@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sparsight.optimizer.data.scenes import SPLITS
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike
 from sparsight.runtime.images import images_in, is_hidden, read_image, to_grey
@@ -28,13 +29,13 @@ class _Files(Sequence[U8]):
     """Images that are read when asked for, so that large photographs are never all in memory."""
 
     def __init__(self, paths: list[Path]) -> None:
-        self._paths = paths
+        self.paths = paths
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self.paths)
 
     def __getitem__(self, index: Any) -> Any:
-        return read_image(self._paths[index])
+        return read_image(self.paths[index])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +44,16 @@ class Crops:
     labels: NDArray[np.intp]  # indices into `names`
     names: tuple[str, ...]  # of two classes, the second is the object
     groups: NDArray[np.intp]  # crops of one group are never split apart
-    parts: NDArray[np.intp] | None = None  # the user's own split: 0 to 3
+    parts: NDArray[np.intp] | None = None  # the user's own four parts: 0 to 3
+    splits: NDArray[np.str_] | None = None  # or the user's own "train", "val" and "test"
+
+    def split_of(self, index: int) -> str:
+        if self.parts is not None:
+            return ("train", "val", "val", "test")[int(self.parts[index])]
+        return "" if self.splits is None else str(self.splits[index])
+
+    def name_of(self, index: int) -> str:
+        return str(self.images.paths[index]) if isinstance(self.images, _Files) else f"image {index}"
 
     def grey(self, index: int) -> U8:
         image = to_grey(self.images[index])
@@ -86,6 +96,7 @@ class Crops:
 
     def with_object(self, name: str) -> "Crops":
         """Say which of two classes is the object, whose score a model gives."""
+        name = next((own for own in self.names if own.lower() == name.lower() and name not in self.names), name)
         require(len(self.names) == 2, "an object class can be chosen only among two classes")
         require(
             name in self.names, f"there is no class {name!r}; the classes are {' and '.join(map(repr, self.names))}"
@@ -102,33 +113,34 @@ def read_crops(path: PathLike, *, single_class: bool = False) -> Crops:
     return _read_folders(path, single_class) if path.is_dir() else _read_npz(path, single_class)
 
 
+def _subfolders(root: Path) -> list[Path]:
+    return sorted(folder for folder in root.iterdir() if folder.is_dir() and not is_hidden(folder.name))
+
+
 def _read_folders(root: Path, single_class: bool) -> Crops:
-    folders = sorted(folder for folder in root.iterdir() if folder.is_dir() and not is_hidden(folder.name))
+    """A folder for each class, either directly or inside train/, val/ and test/."""
+    folders = _subfolders(root)
+    is_split = bool(folders) and all(folder.name.lower() in SPLITS for folder in folders)
+    folders = [inner for folder in folders for inner in _subfolders(folder)] if is_split else folders
     folders = [root] if single_class and not folders else folders
+    classes = len({folder.name for folder in folders})
     require(
-        len(folders) >= 2 - single_class,
-        f"{root} must hold a folder of images for each class, at least two, but has {len(folders)}",
+        classes >= 2 - single_class,
+        f"{root} must hold a folder of images for each class, at least two, but has {classes}",
     )
-    names = {folder.name.lower() for folder in folders}
-    require(
-        not names <= {"train", "val", "valid", "validation", "test"},
-        f"{root} holds splits, not classes; give the folder that holds a folder for each class",
-    )
-    paths: list[Path] = []
-    labels: list[str] = []
-    groups: list[str] = []
+    paths, labels, groups, splits = [], [], [], []
     for folder in folders:
         found = images_in(folder)
         require(found, f"the class folder {folder} has no images")
         owners = [path.relative_to(folder).parts for path in found]
         grouped = len({owner[0] for owner in owners if len(owner) > 1}) >= MIN_FOLDER_GROUPS
-        paths += found
-        labels += [folder.name.encode(errors="replace").decode()] * len(found)
-        groups += [
-            owner[0] if grouped and len(owner) > 1 else str(path.relative_to(root))
-            for owner, path in zip(owners, found, strict=True)
-        ]
-    return Crops.from_arrays(_Files(paths), labels, groups, single_class=single_class)
+        for owner, path in zip(owners, found, strict=True):
+            paths.append(path)
+            labels.append(folder.name.encode(errors="replace").decode())
+            groups.append(owner[0] if grouped and len(owner) > 1 else str(path.relative_to(root)))
+            splits.append(SPLITS.get(folder.parent.name.lower(), ""))
+    crops = Crops.from_arrays(_Files(paths), labels, groups, single_class=single_class)
+    return dataclasses.replace(crops, splits=np.array(splits)) if is_split else crops
 
 
 def _read_npz(path: Path, single_class: bool) -> Crops:

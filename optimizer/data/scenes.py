@@ -6,11 +6,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sparsight.runtime.detections import Boxes, areas, intersections
 from sparsight.runtime.errors import require
 from sparsight.runtime.images import read_image, to_grey
 from sparsight.runtime.kernels.subset import U8
 
-Boxes = NDArray[np.float64]  # rows of x, y, width, height; (0, 0) is the corner of the first pixel
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "trainval": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
 
 
 def as_boxes(rows: ArrayLike = ()) -> Boxes:
@@ -44,21 +54,6 @@ class Scene:
 class Scenes:
     scenes: list[Scene]
     label: str
-
-
-def intersections(first: Boxes, second: Boxes) -> NDArray[np.float64]:
-    """The area that each of `first` shares with each of `second`."""
-    ends = np.minimum((first[:, :2] + first[:, 2:])[:, None], second[:, :2] + second[:, 2:])
-    return np.asarray(np.maximum(ends - np.maximum(first[:, None, :2], second[:, :2]), 0).prod(axis=2))
-
-
-def areas(boxes: Boxes) -> NDArray[np.float64]:
-    return boxes[:, 2] * boxes[:, 3]
-
-
-def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
-    shared = intersections(first, second)
-    return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9))
 
 
 def share_inside(boxes: Boxes, regions: Boxes) -> NDArray[np.float64]:

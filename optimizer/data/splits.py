@@ -82,6 +82,22 @@ def join_copies(groups: Indices, digests: list[bytes]) -> Indices:
     return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
 
 
+def _parts(crops: Crops, groups: Indices, seed: int) -> Indices:
+    """The user's test split is D_ext, and their validation split is halved into D_val and D_test. The rest is shared out."""
+    named = np.full(len(groups), "") if crops.splits is None else crops.splits
+    test, validation = named == "test", named == "val"
+    open_parts = [0, *([] if validation.any() else [1, 2]), *([] if test.any() else [3])]
+    parts, rng = np.full(len(groups), 3), np.random.default_rng(seed)
+    for chosen, numbers in (validation, [1, 2]), (~test & ~validation, open_parts):
+        if chosen.any():
+            shares = np.take(SHARES, numbers)
+            labels, own_groups = (
+                np.unique(column[chosen], return_inverse=True)[1] for column in (crops.labels, groups)
+            )
+            parts[chosen] = np.take(numbers, assign_parts(labels, own_groups, tuple(shares / shares.sum()), rng))
+    return parts
+
+
 def split(crops: Crops, features: Features, seed: int) -> Splits:
     for name, count in zip(crops.names, np.bincount(crops.labels), strict=True):
         require(count >= MIN_PER_CLASS, f"too few samples: class {name!r} has {count}, and each needs {MIN_PER_CLASS}")
@@ -91,9 +107,7 @@ def split(crops: Crops, features: Features, seed: int) -> Splits:
         image = crops.grey(index)
         table[index] = features.of_image(image)
         digests.append(hashlib.sha256(image.data).digest()[:12])
-    parts = crops.parts
-    if parts is None:
-        parts = assign_parts(crops.labels, join_copies(crops.groups, digests), SHARES, np.random.default_rng(seed))
+    parts = crops.parts if crops.parts is not None else _parts(crops, join_copies(crops.groups, digests), seed)
     chosen = [Part(table[parts == part], crops.labels[parts == part]) for part in range(4)]
     for part_name, part in zip(PART_NAMES, chosen, strict=True):
         for name, count in zip(crops.names, np.bincount(part.labels, minlength=len(crops.names)), strict=True):

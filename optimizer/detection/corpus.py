@@ -66,8 +66,7 @@ def crop_scenes(crops: Crops, margin: float) -> list[Scene]:
         image = crops.grey(index)
         size = np.array(image.shape[::-1]) / (1 + 2 * margin)
         boxes = as_boxes([*(margin * size), *size] if label == len(crops.names) - 1 else ())
-        split = "" if crops.parts is None else ("train", "val", "val", "test")[crops.parts[index]]
-        scenes.append(Scene(image, boxes, group=f"group {group}", split=split))
+        scenes.append(Scene(image, boxes, group=f"group {group}", split=crops.split_of(index)))
     return scenes
 
 

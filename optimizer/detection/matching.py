@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.data.scenes import Boxes, Scene, ious, share_inside
+from sparsight.optimizer.data.scenes import Scene, share_inside
+from sparsight.runtime.detections import Boxes, ious
 
 Floats = NDArray[np.float64]
 Rule = Literal["iou", "centre"]

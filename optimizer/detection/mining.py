@@ -9,11 +9,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.data.scenes import Boxes, Scene, ious, share_inside
+from sparsight.optimizer.data.scenes import Scene, share_inside
 from sparsight.optimizer.detection.corpus import Portion
 from sparsight.optimizer.detection.samples import Rng, degrade, noise_field
 from sparsight.optimizer.threads import Spread
 from sparsight.runtime.cascade import DetectorModel, Geometry
+from sparsight.runtime.detections import Boxes, ious
 from sparsight.runtime.features import FaceFeatures
 from sparsight.runtime.kernels.scan import scan_view
 from sparsight.runtime.kernels.scan_types import (

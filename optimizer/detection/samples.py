@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.data.scenes import Boxes
 from sparsight.optimizer.detection.corpus import Portion
 from sparsight.optimizer.threads import Spread
 from sparsight.runtime.cascade import Geometry
+from sparsight.runtime.detections import Boxes
 from sparsight.runtime.features import FaceFeatures
 from sparsight.runtime.kernels.maps import CONTRAST_HALO
 from sparsight.runtime.kernels.subset import F32, U8

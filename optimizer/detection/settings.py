@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from sparsight.optimizer.data.scenes import Boxes
 from sparsight.runtime.cascade import Geometry
+from sparsight.runtime.detections import Boxes
 from sparsight.runtime.features import Task
 
 ASPECT_RATIO = 1.4  # between neighbouring aspects that are scanned

@@ -100,6 +100,7 @@ def _search(trainer: StageTrainer, fronts: list[list[Candidate]], board: Board |
             hidden=model.hidden,
             error_test=one.verdict.miss_rate,
             error_ext=ext.judge(model, spread).miss_rate,
+            recall_test=1 - one.verdict.miss_rate,
             costs=(one.cost,),
             detector=calibrated(one),
             **{name: getattr(measured, name) for name in Figures.__struct_fields__},
@@ -107,6 +108,7 @@ def _search(trainer: StageTrainer, fronts: list[list[Candidate]], board: Board |
         for number, (one, model, measured) in enumerate(zip(archive, models, figures(models, 9), strict=True))
     ]
     info = RunInfo(
+        kind="detectors",
         card=None,
         objectives=(objective,),
         target=settings.target,

@@ -52,6 +52,7 @@ class Evolution:
     def __init__(self, settings: Settings, splits: Splits, costs: Costs) -> None:
         self.settings, self.splits, self.costs = settings, splits, costs
         self._train, self._validation = splits.tiles(splits.train), splits.tiles(splits.validation)
+        self._objects = Part(*(column[splits.test.labels == 1] for column in splits.test))
         self.card = Card(
             features=splits.features,
             labels=splits.names,
@@ -126,6 +127,7 @@ class Evolution:
             hidden=model.network.hidden,
             error_test=error_test,
             error_ext=error_rate(model, self.splits.ext),
+            recall_test=1 - error_rate(model, self._objects) if self.splits.outputs == 1 else None,
             costs=costs,
             ranges=model.card.ranges,
         )

@@ -165,7 +165,7 @@ def stored_run(folder: Path, options: dict[str, Any], force: bool) -> tuple[Run 
     if not claim(folder, RUN_FILE, force):
         return None, make_settings(options)
     run = Run.load(folder)
-    require(run.info.card, f"{folder} holds a run of detectors; `sparsight train-detector` resumes it")
+    require(run.info.kind == "search", f"{folder} holds a run that another command made; choose another folder")
     before = Checkpoint.of(run).settings
     # A board file holds commands, so a stored run may not name one on its own.
     require(

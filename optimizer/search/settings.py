@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.errors import require
 from sparsight.runtime.features import CarFeatures, FaceFeatures, Features, Task
+from sparsight.runtime.model import converted
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import Precision
 
@@ -62,7 +63,4 @@ def make_settings(options: dict[str, Any], base: Settings | None = None) -> Sett
     preset = given.pop("preset", None)
     require(preset is None or preset in list(PRESETS), f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     start = msgspec.structs.asdict(base) if base else {"hardware": "nodes"} if given.get("cost") == "hidden" else {}
-    try:
-        return msgspec.convert({**start, **PRESETS.get(preset, {}), **given}, Settings)
-    except msgspec.ValidationError as error:
-        raise SparsightError(f"wrong setting: {str(error).replace('`$.', '`')}") from error
+    return converted({**start, **PRESETS.get(preset or "", {}), **given}, Settings)

@@ -17,6 +17,7 @@ from sparsight.optimizer.study.indicators import Comparison, Points, compare
 from sparsight.runtime.archive import Member, Run
 
 ErrorName = Literal["error_test", "error_ext"]
+ERRORS: dict[ErrorName, str] = {"error_test": "D_test", "error_ext": "D_ext"}
 Progress = Callable[[str, int, int], None]  # the trial that starts, how many are done, and how many there are
 
 
@@ -30,10 +31,12 @@ class Outcome:
 
     name: str
     reference: Run
-    runs: dict[str, list[Run]]
+    runs: dict[str, list[Run]]  # by method
+    folders: dict[str, list[Path]]
 
     @property
     def reference_member(self) -> Member:
+        assert self.reference.info.reference is not None
         return self.reference.info.reference
 
     def fronts(self, error: ErrorName) -> dict[str, list[Points]]:
@@ -79,5 +82,14 @@ def run_study(study: Study, folder: Path, jobs: int | None = None, progress: Pro
                     progress(str(path.relative_to(folder)), sum(map(bool, done.values())), len(done))
                 run = done[path] = done[path] or search(splits, path, options, jobs=jobs)
                 runs.setdefault(method, []).append(run)
-            outcomes.append(Outcome(scenario.name, runs.pop("")[0], runs))
+            folders = {method: [plan[method, trial][0] for trial in range(study.trials)] for method in scenario.methods}
+            outcomes.append(Outcome(scenario.name, runs.pop("")[0], runs, folders))
     return outcomes
+
+
+def results(outcomes: list[Outcome]) -> dict[str, Any]:
+    """By scenario and data set: each trial's indicators, and the tests."""
+    return {
+        outcome.name: {name: msgspec.to_builtins(outcome.comparison(error)) for error, name in ERRORS.items()}
+        for outcome in outcomes
+    }

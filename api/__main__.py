@@ -1,0 +1,3 @@
+from sparsight.cli import main
+
+main()

@@ -1,0 +1,176 @@
+"""The commands as Python functions. Each imports only the stages that it needs."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from sparsight.runtime.archive import Member, Run
+from sparsight.runtime.cascade import DetectorModel
+from sparsight.runtime.choosing import Budget, choose
+from sparsight.runtime.errors import require
+from sparsight.runtime.files import PathLike, write_atomically
+from sparsight.runtime.loading import AnyModel, load_model
+from sparsight.runtime.model import Model, converted
+
+if TYPE_CHECKING:
+    from sparsight.export.targets.measure import Measurement
+    from sparsight.optimizer.data.crops import Crops
+    from sparsight.optimizer.study.trials import Outcome
+
+
+def as_model(model: AnyModel | PathLike) -> AnyModel:
+    return model if isinstance(model, Model | DetectorModel) else load_model(model)
+
+
+def optimize(
+    data: "Crops | PathLike",
+    run: PathLike,
+    *,
+    jobs: int | None = None,
+    time_limit: float | None = None,
+    force: bool = False,
+    watch: Callable[[Run, int], None] | None = None,
+    **settings: Any,
+) -> Run:
+    """Search for the front of error against cost, or resume the search in the folder `run`. `time_limit` is in seconds."""
+    from sparsight.optimizer.data.sources import as_crops
+    from sparsight.optimizer.search.search import search
+
+    crops = as_crops(data, settings.get("object_class"))
+    return search(crops, Path(run), settings, jobs=jobs, time_limit=time_limit, force=force, watch=watch)
+
+
+def train_detector(
+    data: Any,
+    run: PathLike,
+    *,
+    negatives: PathLike | Sequence[PathLike] = (),
+    validation: PathLike | Sequence[PathLike] = (),
+    jobs: int | None = None,
+    force: bool = False,
+    progress: Callable[[str, float], None] | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a run of detectors in the folder `run`, or resume it. `data` is one data set, or a list of them."""
+    from sparsight.optimizer.detection.corpus import gather
+    from sparsight.optimizer.detection.settings import DetectorSettings
+    from sparsight.optimizer.detection.training import train_detectors
+
+    chosen = converted({name: value for name, value in settings.items() if value is not None}, DetectorSettings)
+    sets = (list(given) if isinstance(given, list | tuple) else [given] for given in (data, negatives, validation))
+    return train_detectors(gather(*sets, chosen), chosen, Path(run), jobs=jobs, force=force, progress=progress)  # type: ignore[call-arg, arg-type]
+
+
+def select_member(run: Run, budget: Budget, member_id: int | None = None) -> Member:
+    members = run.front if member_id is None else [run.member(member_id)]
+    if budget.flash_bytes is not None and run.info.target == "host":  # a search on the host times, and does not link
+        members = [
+            member
+            if member.flash_bytes
+            else msgspec.structs.replace(member, flash_bytes=measure(run.model(member)).flash_bytes)
+            for member in members
+        ]
+    return choose(run, budget, members)
+
+
+def select(
+    run: Run | PathLike,
+    *,
+    max_latency_ns: float | None = None,
+    max_error: float | None = None,
+    min_recall: float | None = None,
+    max_flash: int | None = None,
+    max_instructions: int | None = None,
+    id: int | None = None,
+) -> AnyModel:
+    """The cheapest member within an error budget; else the most accurate within a cost budget; else the knee."""
+    run = run if isinstance(run, Run) else Run.load(run)
+    budget = Budget(max_latency_ns, max_flash, max_instructions, max_error, min_recall)
+    return run.model(select_member(run, budget, id))
+
+
+def configured(
+    model: AnyModel,
+    hardware: str | None,
+    precision: str | None,
+    frame: tuple[int, int] | None = None,
+    min_size: int | None = None,
+) -> AnyModel:
+    if isinstance(model, Model):
+        require(min_size is None, "a least size applies to detectors, and this model is a classifier")
+        return model.with_card(hardware=hardware, precision=precision)
+    require(
+        hardware in (None, "connections") and precision in (None, "int8"),
+        "a detector is always int8, in the connections layout",
+    )
+    return model.with_card(frame=frame, min_size=min_size)
+
+
+def measure(
+    model: AnyModel | PathLike,
+    target: str = "host",
+    *,
+    hardware: str | None = None,
+    precision: str | None = None,
+    image: PathLike | None = None,
+    frame: tuple[int, int] | None = None,
+) -> "Measurement":
+    """Build for a target, run there, and check against the host. `frame` is a detector's frame or a classifier's region."""
+    from sparsight.export.probes import photograph
+    from sparsight.export.targets import measure as measuring
+    from sparsight.export.targets.boards import find_board
+
+    model = configured(as_model(model), hardware, precision)
+    usual = (model.card.features.window,) * 2 if isinstance(model, Model) else model.card.frame
+    picture = photograph(frame or usual, Path(image) if image else None) if image or frame else None  # type: ignore[arg-type]
+    return measuring.measure(model, find_board(target), picture)
+
+
+def evaluate(
+    model: AnyModel | PathLike,
+    data: "Crops | PathLike",
+    plots: PathLike | None = None,
+    *,
+    backend: Any = "numba",
+    object_class: str | None = None,
+    split: str | None = None,
+    margin: float = 0.0,
+    rule: Any = "iou",
+    iou: float = 0.5,
+    **scan: Any,
+) -> dict[str, Any]:
+    """Error and ROC on crops; recall, false detections and AP on whole images. By default a test split is used if there is one."""
+    from sparsight.inference import Classifier, Detector
+    from sparsight.optimizer.data.scenes import Scenes
+    from sparsight.optimizer.data.sources import read_data
+    from sparsight.optimizer.reports.evaluation import evaluate_crops, evaluate_scenes
+
+    model, given, folder = as_model(model), read_data(data, object_class), Path(plots) if plots else None
+    if isinstance(given, Scenes):
+        split = split or ("test" if any(scene.split == "test" for scene in given.scenes) else "all")
+        scenes = [scene for scene in given.scenes if split in ("all", scene.split)]
+        require(scenes, f"the data has no images in a split named {split!r}")
+        return {"split": split, **evaluate_scenes(Detector(model, backend), scenes, folder, rule, iou, **scan)}
+    return evaluate_crops(
+        Classifier(model, backend) if isinstance(model, Model) else Detector(model, backend), given, folder, margin
+    )
+
+
+def study(
+    config: PathLike,
+    folder: PathLike,
+    *,
+    jobs: int | None = None,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> list["Outcome"]:
+    """Run or resume the trials of a study file, and write `report.html` and `results.json` to the folder."""
+    from sparsight.optimizer.reports.html import study_report
+    from sparsight.optimizer.study.config import read_study
+    from sparsight.optimizer.study.trials import results, run_study
+
+    outcomes = run_study(read_study(Path(config)), Path(folder), jobs, progress)
+    write_atomically(Path(folder, "results.json"), msgspec.json.format(msgspec.json.encode(results(outcomes))))
+    write_atomically(Path(folder, "report.html"), study_report(outcomes, Path(config).stem))
+    return outcomes

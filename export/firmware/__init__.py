@@ -1,0 +1,1 @@
+"""The files that make exported C a library for the usual build systems."""
