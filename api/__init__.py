@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from sparsight.export.bundle import export_model as export_model
     from sparsight.inference import Classifier as Classifier
     from sparsight.inference import Detector as Detector
+    from sparsight.inference import Identifier as Identifier
     from sparsight.optimizer.data.crops import Crops as Crops
     from sparsight.runtime.archive import Run as Run
     from sparsight.runtime.detections import Detections as Detections
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from sparsight.runtime.loading import load_model as load_model
     from sparsight.runtime.tracking import Tracker as Tracker
     from sparsight.workflow import evaluate as evaluate
+    from sparsight.workflow import grow as grow
     from sparsight.workflow import measure as measure
     from sparsight.workflow import optimize as optimize
     from sparsight.workflow import select as select
@@ -33,6 +35,8 @@ _HOMES = {
     "Tracker": "runtime.tracking",
     "evaluate": "workflow",
     "export_model": "export.bundle",
+    "grow": "workflow",
+    "Identifier": "inference",
     "load_model": "runtime.loading",
     "measure": "workflow",
     "optimize": "workflow",

@@ -14,6 +14,7 @@ from sparsight.commands import (
     evaluate,
     export,
     front,
+    grow,
     measure,
     optimize,
     quickstart,
@@ -46,6 +47,7 @@ for module in (
     classify,
     detect,
     demo,
+    grow,
     study,
 ):
     app.command(module.__name__.rpartition(".")[2].replace("_", "-"))(module.command)

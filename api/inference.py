@@ -3,10 +3,13 @@
 import functools
 from typing import Any, Self, get_args
 
+from numpy.typing import ArrayLike, NDArray
+
 from sparsight.runtime.backends.base import Backend, BackendName
 from sparsight.runtime.backends.compiled import NumbaBackend
 from sparsight.runtime.backends.scanners import NumbaScanner, Scanner
 from sparsight.runtime.cascade import DetectorModel
+from sparsight.runtime.detections import Detections
 from sparsight.runtime.detector import BaseClassifier, BaseDetector
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike
@@ -95,5 +98,22 @@ class Detector(BaseDetector):
         return cls(load_model(model), backend, threads)
 
 
-class Identifier:
-    pass
+class Identifier(Classifier):
+    """Names the faces that a detector found, with a model from `grow`."""
+
+    UNKNOWN = "unknown"
+
+    def __init__(self, model: AnyModel, backend: BackendName = "numba") -> None:
+        super().__init__(model, backend)
+        require(
+            self.model.card.confidence is not None, "this model was not made to name people; `sparsight grow` makes one"
+        )
+
+    def names(self, image: NDArray[Any], found: Detections | ArrayLike, confidence: float | None = None) -> list[str]:
+        """A name for each box, or "unknown" below the confidence, which by default is the model's calibrated one."""
+        least = self.model.card.confidence or 0 if confidence is None else confidence
+        labels, scores = self.model.decide(self.logits(image, found.xywh if isinstance(found, Detections) else found))
+        return [
+            self.model.card.labels[label] if score >= least else self.UNKNOWN
+            for label, score in zip(labels, scores, strict=True)
+        ]

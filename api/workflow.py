@@ -9,7 +9,7 @@ import msgspec
 from sparsight.runtime.archive import Member, Run
 from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.choosing import Budget, choose
-from sparsight.runtime.errors import require
+from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.loading import AnyModel, load_model
 from sparsight.runtime.model import Model, converted
@@ -28,18 +28,68 @@ def optimize(
     data: "Crops | PathLike",
     run: PathLike,
     *,
+    start: AnyModel | PathLike | None = None,
+    photos: bool | None = None,
     jobs: int | None = None,
+    scheduler: str | None = None,
     time_limit: float | None = None,
     force: bool = False,
     watch: Callable[[Run, int], None] | None = None,
     **settings: Any,
 ) -> Run:
-    """Search for the front of error against cost, or resume the search in the folder `run`. `time_limit` is in seconds."""
+    """Search for the front of error against cost, or resume the search in the folder `run`.
+
+    `start` is a classifier to prune or evolve, `scheduler` the address of a Dask cluster, and `time_limit` in seconds.
+    """
     from sparsight.optimizer.data.sources import as_crops
+    from sparsight.optimizer.search.crews import connected
     from sparsight.optimizer.search.search import search
 
-    crops = as_crops(data, settings.get("object_class"))
-    return search(crops, Path(run), settings, jobs=jobs, time_limit=time_limit, force=force, watch=watch)
+    first = None if start is None else as_model(start)
+    if isinstance(first, DetectorModel):
+        raise SparsightError("a search starts from a classifier, and this model is a detector")
+    people = photos or (first and first.card.features.task == "identity")
+    crops = _faces_of(data, photos) if people else as_crops(data, settings.get("object_class"))
+    with connected(scheduler) as cluster:
+        return search(
+            crops,
+            Path(run),
+            settings,
+            start=first,
+            jobs=jobs,
+            cluster=cluster,
+            time_limit=time_limit,
+            force=force,
+            watch=watch,
+        )
+
+
+def _faces_of(data: "Crops | PathLike", photos: bool | None) -> "Crops":
+    from sparsight.inference import Detector
+    from sparsight.optimizer.data.sources import as_crops
+    from sparsight.optimizer.growth.enrolment import are_photographs, enrol
+
+    crops = as_crops(data)
+    if photos is False or (photos is None and max(crops.grey(0).shape) <= 64):
+        return crops
+    detector = Detector.load("face")
+    return enrol(crops, detector) if photos or are_photographs(crops, detector) else crops
+
+
+def grow(
+    data: "Crops | PathLike",
+    run: PathLike,
+    *,
+    photos: bool | None = None,
+    force: bool = False,
+    progress: Callable[[str, float], None] | None = None,
+    **settings: Any,
+) -> Run:
+    """Grow LoCC or SymLoCC on a class for each person. `photos` says if faces must first be found; None looks to see."""
+    from sparsight.optimizer.growth import growing
+
+    chosen = growing.growth_settings(settings)
+    return growing.grow(_faces_of(data, photos), Path(run), chosen, force, progress)
 
 
 def train_detector(
@@ -163,14 +213,18 @@ def study(
     folder: PathLike,
     *,
     jobs: int | None = None,
+    scheduler: str | None = None,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> list["Outcome"]:
     """Run or resume the trials of a study file, and write `report.html` and `results.json` to the folder."""
     from sparsight.optimizer.reports.html import study_report
+    from sparsight.optimizer.search.crews import connected
     from sparsight.optimizer.study.config import read_study
     from sparsight.optimizer.study.trials import results, run_study
 
-    outcomes = run_study(read_study(Path(config)), Path(folder), jobs, progress)
+    planned = read_study(Path(config))
+    with connected(scheduler) as cluster:
+        outcomes = run_study(planned, Path(folder), jobs, cluster, progress)
     write_atomically(Path(folder, "results.json"), msgspec.json.format(msgspec.json.encode(results(outcomes))))
     write_atomically(Path(folder, "report.html"), study_report(outcomes, Path(config).stem))
     return outcomes

@@ -12,9 +12,11 @@ from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import templates
 from sparsight.export.probes import synthetic_picture
 from sparsight.export.toolchain import host_compiler, shared_library
+from sparsight.runtime.archive import Figures
 from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.features import Features
 from sparsight.runtime.kernels.networks import INPUT_SCALE
+from sparsight.runtime.model import Model
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
 
@@ -25,13 +27,13 @@ NUMBA_REPEATS = 256
 
 
 class Stopwatch:
-    def __init__(self, features: Features, hardware: Hardware, precision: Precision) -> None:
+    def __init__(self, features: Features, hardware: Hardware, precision: Precision, tied: bool = False) -> None:
         self._features, self._kernel = features, KERNELS[hardware, precision]
         self._picture = synthetic_picture(features.window, features.window)
         self._row = features.of_image(self._picture)
         self.backend = "c" if host_compiler() else "numba"
         if self.backend == "c":
-            unit = Unit()
+            unit = Unit(tied=int(tied))
             functions = [unit.add(type(features).kernel), unit.add(self._kernel)]
             source = templates().get_template("stopwatch.c.jinja").render(kernels=unit.source(), functions=functions)
             self._ffi = cffi.FFI()
@@ -82,3 +84,17 @@ def side_by_side(timers: Sequence[Timer], rounds: int = 15, bursts: int = 10) ->
     """Take turns, so that a change of clock speed falls on all alike."""
     readings = [[timer(bursts) for timer in timers] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*readings, strict=True)]
+
+
+def host_figures(models: Sequence[Model]) -> tuple[str, list[Figures]]:
+    """What they were timed through, and their times. The models share their features, which are timed once."""
+    card = models[0].card
+    watches = {
+        tied: Stopwatch(card.features, card.hardware, card.precision, tied)
+        for tied in {model.tables.tied for model in models}
+    }
+    first = next(iter(watches.values()))
+    shared, *times = side_by_side(
+        [first.features_timer(), *(watches[model.tables.tied].network_timer(model.tables) for model in models)]
+    )
+    return first.backend, [Figures(network_ns=round(time, 1), latency_ns=round(shared + time, 1)) for time in times]

@@ -43,7 +43,11 @@ class Member(Figures, frozen=True, kw_only=True):
     recall_test: Fraction | None = None  # of the object, where there are two classes
     costs: tuple[float, ...]  # the run's objectives, as the search saw them
     ranges: tuple[tuple[float, float], ...] = ()
+    confidence: Fraction | None = None
     detector: DetectorCard | None = None  # its stages name networks of the run
+
+    def with_figures(self, figures: Figures) -> "Member":
+        return msgspec.structs.replace(self, **{name: getattr(figures, name) for name in Figures.__struct_fields__})
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,6 +87,11 @@ class Run:
                 run.model(member)
         return run
 
+    def state(self, record: type[store.Header]) -> store.Header:
+        """What the command that made this run stored in it."""
+        with store.checking(Path(RUN_FILE), "run"):
+            return msgspec.json.decode(self.info.search, type=record)
+
     def save(self, folder: Path) -> None:
         write_atomically(folder / RUN_FILE, store.encode("run", self.info, self.networks))
 
@@ -97,8 +106,10 @@ class Run:
 
     @property
     def front(self) -> list[Member]:
-        """The members that no other beats on `D_test`, cheapest first."""
+        """The members that no other beats on `D_test`, cheapest first. Of a growth, every stage."""
         members = self.info.members
+        if self.info.kind == "growth":
+            return members
         best = non_dominated([(*self.costs(member), member.error_test) for member in members])
         return sorted((member for member, kept in zip(members, best, strict=True) if kept), key=self.costs)
 
@@ -121,4 +132,6 @@ class Run:
             return DetectorModel.from_pool(self.networks, card)
         index = [known.id for known in self.everyone].index(member.id)
         require(index < len(self.networks), "a member has no network")
-        return Model(self.networks[index], msgspec.structs.replace(card, ranges=member.ranges))
+        return Model(
+            self.networks[index], msgspec.structs.replace(card, ranges=member.ranges, confidence=member.confidence)
+        )

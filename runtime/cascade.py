@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sparsight.runtime.activations import RELU
 from sparsight.runtime.errors import require
 from sparsight.runtime.features import FaceFeatures, Task
-from sparsight.runtime.kernels.dots import RUN
+from sparsight.runtime.kernels.dots import BATCH, RUN
 from sparsight.runtime.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.kernels.rows import ORIENTATIONS
 from sparsight.runtime.kernels.scan import MAX_OUTPUTS
@@ -181,7 +181,9 @@ class DetectorModel(Stored):
             np.concatenate([getattr(tables, name) for tables in self.tables])
             for name in ("units", "offsets", "weights")
         )
-        return self.card.geometry.kernel_view(rows, *joined)
+        all_units, offsets, weights = joined
+        # In words of a batch, so that an offset needs no more than an addressing mode.
+        return self.card.geometry.kernel_view(rows, all_units, offsets * (BATCH // RUN), weights)
 
     @property
     def least_evidence(self) -> int:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sparsight.runtime.jit import kernel
 from sparsight.runtime.kernels.car import CELLS, SUMS_LENGTH, car_features
 from sparsight.runtime.kernels.face import AREA, SIDE, face_features
+from sparsight.runtime.kernels.identity import PIXELS_LENGTH, PLANE, identity_features
 from sparsight.runtime.kernels.resize import resize_scratch
 from sparsight.runtime.kernels.rows import ORIENTATIONS
 from sparsight.runtime.kernels.subset import I32, U8
@@ -30,8 +31,15 @@ def _each_car(out: U8, frame: U8, stride: int, regions: I32, extra: Any) -> None
         car_features(out[index], corner, stride, np.int64(1), regions[index, 2], regions[index, 3], *extra)  # type: ignore[arg-type]
 
 
+@kernel
+def _each_identity(out: U8, frame: U8, stride: int, regions: I32, extra: Any) -> None:
+    for index in range(len(regions)):
+        corner = frame[regions[index, 1] * stride + regions[index, 0] :]
+        identity_features(out[index], corner, stride, np.int64(1), regions[index, 2], regions[index, 3], *extra)  # type: ignore[arg-type]
+
+
 class _Features(msgspec.Struct, frozen=True, tag_field="task", forbid_unknown_fields=True):
-    task: ClassVar[Task]
+    task: ClassVar[str]
     shape: ClassVar[tuple[int, int]]  # rows and columns, for receptive fields
     count: ClassVar[int]
     zero: ClassVar[int]  # the feature that a network reads as 0
@@ -93,4 +101,26 @@ class CarFeatures(_Features, frozen=True, tag="car"):
         return {"threshold": self.edge_threshold, "sums": np.empty(SUMS_LENGTH, np.int32)}
 
 
-Features = FaceFeatures | CarFeatures
+class IdentityFeatures(_Features, frozen=True, tag="identity"):
+    """A 32x32 window: its pixels, or their logarithms without local mean and contrast."""
+
+    local_contrast: bool = True
+
+    task = "identity"
+    shape = (PLANE, PLANE)
+    count = PLANE * PLANE
+    zero = 64
+    window = PLANE
+    kernel = identity_features
+    _each = _each_identity
+
+    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+        pixels, taps = resize_scratch(PLANE)
+        return {
+            "local": int(self.local_contrast),
+            "pixels": np.empty(max(pixels, PIXELS_LENGTH), np.uint8),
+            "counts": np.empty(taps, np.uint16),
+        }
+
+
+Features = FaceFeatures | CarFeatures | IdentityFeatures

@@ -82,6 +82,11 @@ def vectorised(body: Callable[..., Any]) -> Callable[[Function], Function]:
     return attach
 
 
+def portable(primitive: Function) -> Function:
+    """A vectorised primitive's definition, for the cases that its body leaves."""
+    return inlined(cast(Function, primitive.definition))  # type: ignore[attr-defined]
+
+
 def host_only(function: Function) -> Function:
     """A kernel whose calls are left out of the exported C."""
     compiled: Any = inlined(function)

@@ -33,6 +33,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     precision: Precision = "int8"
     threshold: Fraction = 0.5  # a region whose score reaches this holds the object
     evidence_at_half: Annotated[int, msgspec.Meta(ge=1, le=1 << 30)] = 6000  # in a scan, as for a detector
+    confidence: Fraction | None = None  # a face whose score is lower is unknown
     ranges: tuple[tuple[float, float], ...] = ()  # each unit's lowest and highest value on the training data
     expected_error: Fraction | None = None  # on data that nothing was chosen on
     origin: str = ""

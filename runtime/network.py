@@ -111,6 +111,10 @@ class Network:
         """Free weights and biases, as both papers count them."""
         return len(self.weights) + self.units
 
+    @property
+    def tied(self) -> bool:
+        return bool(np.bincount(self.ties).max(initial=0) > 1)
+
     @functools.cached_property
     def targets(self) -> I32:
         """The unit that owns each edge."""
@@ -128,6 +132,12 @@ class Network:
 
     def with_weights(self, weights: NDArray[Any], biases: NDArray[Any]) -> "Network":
         return dataclasses.replace(self, weights=weights, biases=biases)
+
+    def untied(self) -> "Network":
+        """With a weight of its own for each edge, in their order."""
+        own = np.arange(len(self.ties), dtype=np.int32)
+        plain = len(self.weights) == len(own) and (self.ties == own).all()
+        return self if plain else dataclasses.replace(self, weights=self.edge_weights, ties=own)
 
     def sums(self, inputs: NDArray[Any]) -> NDArray[np.float64]:
         """The definition: every unit's weighted sum, for rows of inputs. The outputs' sums are the logits."""

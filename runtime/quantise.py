@@ -55,6 +55,10 @@ def quantise(network: Network, zero: int, ranges: F32) -> IntegerNetwork:
     per_step = real * steps[network.sources]
     largest = np.zeros(network.units)
     np.maximum.at(largest, network.targets, np.abs(per_step))
+    if network.tied:  # units that share weights share a scale, so that their integers are the same too
+        by_weight = np.zeros(len(network.weights))
+        np.maximum.at(by_weight, network.ties, largest[network.targets])
+        np.maximum.at(largest, network.targets, by_weight[network.ties])
     # The multiplier is chosen first and the weights' scale follows from it, so rescaling adds no error of its own.
     multipliers = np.clip(np.ceil(largest / TOP * SPAN / widths), 16, SPAN // 2).astype(np.int64)
     scales = widths * multipliers / SPAN

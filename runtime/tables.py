@@ -1,13 +1,15 @@
 """A network packed for one hardware layout and precision: the arguments of its kernel, in numba and in C."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.runtime.kernels.networks import connections_float32, connections_int8, nodes_float32, nodes_int8
+from sparsight.runtime.kernels.dots import RUN
+from sparsight.runtime.kernels.networks import LENGTH, connections_float32, connections_int8, nodes_float32, nodes_int8
 from sparsight.runtime.kernels.subset import F32, I32, U16
 from sparsight.runtime.plan import Hardware, Plan
 from sparsight.runtime.quantise import CURVE_LENGTH, CURVES, SIGMOID_CURVE, quantise
@@ -37,6 +39,7 @@ class Tables:
     weights: NDArray[Any]
     shaping: NDArray[Any]  # int8: the activation curves. Float32: the biases.
     worst_sum: int | None = None
+    tied: bool = False  # some units read another's weights in reverse
 
     @property
     def kernel(self) -> Callable[..., None]:
@@ -45,15 +48,46 @@ class Tables:
     @property
     def arguments(self) -> tuple[Any, ...]:
         """What the kernel takes after its scores and values."""
+        tables = self.units.ravel(), self.offsets, self.weights, self.shaping
         return (
             self.first_hidden,
             self.hidden,
             self.outputs,
-            self.units.ravel(),
-            self.offsets,
-            self.weights,
-            self.shaping,
+            *tables,
+            *[int(self.tied)] * (self.hardware == "connections"),
         )
+
+    @property
+    def batches(self) -> bool:
+        """Whether `connections_batch` can run these tables."""
+        return self.kernel is connections_int8 and not self.tied
+
+
+def _with_mirrors_shared(tables: Tables, ties: I32) -> Tables:
+    """Drop the weights of each unit's runs that mirror the first runs of an earlier unit. `ties` is packed as weights are."""
+    runs, weights = ties.reshape(-1, RUN).tolist(), tables.weights.reshape(-1, RUN)
+    stored: dict[tuple[int, ...], int] = {}  # where each run of ties was put
+    kept: list[int] = []
+    offsets, units, start = [], tables.units.copy(), 0
+    for unit in units:
+        own = range(start, start := start + int(unit[LENGTH]))
+        twins = {
+            stored[key]: run
+            for run in own
+            if (key := tuple(runs[run][::-1])) in stored and (weights[kept[stored[key]]] == weights[run, ::-1]).all()
+        }
+        first = min(twins, default=0)
+        borrowed = [twins[place] for place in itertools.takewhile(twins.__contains__, range(first, 1 << 16))]
+        mine = [run for run in own if run not in borrowed]
+        stored |= {tuple(runs[run]): len(kept) + index for index, run in enumerate(mine)}
+        kept += mine
+        offsets += [*tables.offsets[mine], len(borrowed), first if borrowed else 0, *tables.offsets[borrowed]]
+        unit[LENGTH] = len(mine)
+    if len(kept) == len(runs):
+        return tables
+    return dataclasses.replace(
+        tables, units=units, offsets=np.array(offsets, np.uint16), weights=weights[kept].ravel(), tied=True
+    )
 
 
 def pack(plan: Plan, zero: int, ranges: F32, hardware: Hardware, precision: Precision) -> Tables:
@@ -75,4 +109,9 @@ def pack(plan: Plan, zero: int, ranges: F32, hardware: Hardware, precision: Prec
     weights[layout.slots] = edge_weights
     units = np.stack(columns, axis=1).astype(np.int32)
     sizes = (plan.value_count, plan.first_hidden, network.hidden, network.outputs)
-    return Tables(hardware, precision, *sizes, units, layout.offsets, weights, shaping, worst_sum)
+    tables = Tables(hardware, precision, *sizes, units, layout.offsets, weights, shaping, worst_sum)
+    if hardware == "nodes" or not network.tied:
+        return tables
+    ties = np.full(layout.size, -1, np.int32)
+    ties[layout.slots] = network.ties
+    return _with_mirrors_shared(tables, ties)

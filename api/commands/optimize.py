@@ -11,7 +11,9 @@ def command(
     data: options.Data,
     output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The run's folder.")],
     task: options.Task = None,
-    method: Annotated[Literal["tm", "dm", "la", "pr"] | None, Option(help="One of the paper's methods.")] = None,
+    method: Annotated[
+        Literal["seeded", "tm", "dm", "la", "pr"] | None, Option(help="Default: seeded. The rest are the paper's.")
+    ] = None,
     preset: Annotated[
         str | None, Option(help="The paper's settings: paper-la, paper-dm, paper-tm or paper-pr.")
     ] = None,
@@ -23,11 +25,16 @@ def command(
     precision: options.Precision = None,
     generations: Annotated[int | None, Option(help="Default: 200.")] = None,
     population: Annotated[int | None, Option(help="Default: 25.")] = None,
+    start: Annotated[
+        Path | None, Option(metavar="MODEL", help="Prune or evolve this classifier, in place of the reference.")
+    ] = None,
+    photos: options.Photos = None,
     seed: options.Seed = None,
     object_class: options.ObjectClass = None,
     data_terms: options.DataTerms = None,
     setting: options.Settings = None,
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     time_limit: Annotated[
         float | None, options.quantity(units.parse_seconds, "TIME", "Stop cleanly after this, such as 90s.")
     ] = None,
@@ -61,7 +68,10 @@ def command(
         run = optimize(
             data,
             output,
+            start=start,
+            photos=photos,
             jobs=jobs,
+            scheduler=scheduler,
             time_limit=time_limit,
             force=force,
             watch=watch,

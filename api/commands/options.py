@@ -51,6 +51,11 @@ Margin = Annotated[float, Option(min=0, help="The border of crops on each side, 
 MaxLatency = Annotated[float | None, quantity(units.parse_time, "TIME", "Such as 2us or 5ms.")]
 MaxFlash = Annotated[int | None, quantity(units.parse_bytes, "SIZE", "Such as 16kB.")]
 MaxInstructions = Annotated[int | None, quantity(units.parse_count, "N", "Such as 30k or 20M.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster.")]
+Photos = Annotated[
+    bool | None,
+    Option("--photos/--crops", help="Whether faces must first be found in the images. Default: look and see."),
+]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting, written as in TOML.")
 ]
@@ -62,7 +67,20 @@ def with_settings(named: dict[str, Any], assignments: list[str] | None) -> dict[
     for assignment in assignments or ():
         key, _, value = assignment.partition("=")
         key = key.strip().replace("-", "_")
-        if key in ("data", "run", "jobs", "time_limit", "force", "watch", "progress", "negatives", "validation"):
+        if key in (
+            "data",
+            "run",
+            "jobs",
+            "time_limit",
+            "force",
+            "watch",
+            "progress",
+            "negatives",
+            "validation",
+            "photos",
+            "start",
+            "scheduler",
+        ):
             raise SparsightError(f"{key} is no setting; it has its own option")
         try:
             named[key] = tomllib.loads(f"value = {value}")["value"]

@@ -10,6 +10,7 @@ def command(
     config: Annotated[Path, Argument(metavar="CONFIG", help="A study's TOML file.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The study's folder.")],
     jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
     """Compare methods over repeated trials. Run again, it resumes."""
@@ -22,6 +23,7 @@ def command(
             config,
             output,
             jobs=jobs,
+            scheduler=scheduler,
             progress=lambda name, done, total: show(f"{name}: {done} of {total} done", done / total),
         )
     if as_json:

@@ -51,8 +51,8 @@ def _threshold(model: Model) -> str:
 def classifier_c(model: Model, name: str) -> Sources:
     tables, features = model.tables, model.card.features
     integer = tables.precision == "int8"
-    batched = integer and tables.hardware == "connections"
-    unit = Unit()
+    batched = tables.batches
+    unit = Unit(tied=int(tables.tied))
     feature_kernel, network_kernel = unit.add(type(features).kernel), unit.add(tables.kernel)
     for extra in [load_batch, connections_batch] if batched else [] if integer else [to_inputs]:
         unit.add(extra)  # type: ignore[arg-type]
@@ -92,6 +92,7 @@ def classifier_c(model: Model, name: str) -> Sources:
         feature_extras=", ".join(extras),
         network_kernel=network_kernel.name,
         network_arguments=f"{tables.first_hidden}, {tables.hidden}, {tables.outputs}, unit_table, offset_table, weight_table, {shaping}",
+        tied_argument="".join(f", {flag}" for flag in tables.arguments[7:]),
         network_tables=f"{network_tables([tables])}\n\n{shaping_note}\n{text.table(shaping, tables.shaping)}",
         golden=_golden(model),
     )

@@ -10,6 +10,7 @@ from sparsight.export.c.parts import Sources, network_tables, overflow_fact, ren
 from sparsight.export.probes import lenient_scan, synthetic_picture
 from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.kernels.detect import Pyramid, scan_frame, score_region
+from sparsight.runtime.kernels.dots import BATCH, RUN
 from sparsight.runtime.kernels.hits import hit_capacity
 from sparsight.runtime.kernels.scan_types import HIT_LENGTH, STAGE_COLUMNS, VIEW_LENGTH, Cascade, Frame, Workspace
 from sparsight.runtime.scanning import MAX_FRAME_SIDE, MAX_THREADS, Limits, finest_scale, make_pyramid, workspace_sizes
@@ -81,7 +82,7 @@ def detector_c(model: DetectorModel, name: str) -> Sources:
             [
                 f"{text.comment(_STAGE_NOTE)}\n{text.table('stage_table', cascade.stages, stage_rows)}",
                 f"{text.comment('Width over height, in 1/256.')}\n{text.table('aspect_table', np.asarray(pyramid.aspects))}",
-                network_tables(model.tables),
+                network_tables(model.tables, BATCH // RUN),
             ]
         ),
         golden=_golden(model),

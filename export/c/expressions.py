@@ -132,7 +132,7 @@ class Expressions:
 
     def _builtin(self, node: ast.Call, name: str, arguments: list[ast.expr]) -> Code | None:
         match name, arguments:
-            case "i32" | "u16", [argument]:
+            case "i32", [argument]:
                 code = self.lower(argument)
                 if not code.kind.endswith("_t"):
                     raise refuse(node, "i32() takes an integer")
@@ -142,7 +142,7 @@ class Expressions:
                 if constant is None:
                     return Code(f"(float){self.number(argument).within(UNARY)}", FLOAT, UNARY)
                 return Code(float_literal(constant), FLOAT, UNARY)
-            case "quotient" | "small_quotient", [_, _]:
+            case "quotient", [_, _]:
                 dividend, divisor = self._alike(node, arguments)
                 return Code(f"{dividend.within(13)} / {divisor.within(UNARY)}", INT, 13)
             case ("min" | "max", [_, _]) | ("abs", [_]):

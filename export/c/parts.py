@@ -49,7 +49,7 @@ def scratch_field(name: str, length: int, dtype: Any) -> ScratchField:
     return ScratchField(name, text.c_type(dtype), max(-(-length * size // 4), 1) * 4 // size, size)
 
 
-def network_tables(networks: Sequence[Tables]) -> str:
+def network_tables(networks: Sequence[Tables], spacing: int = 1) -> str:
     """The unit, offset and weight tables of one network, or of a cascade's stages in turn."""
     integer, runs = networks[0].precision == "int8", networks[0].hardware == "connections"
     captions = [
@@ -68,7 +68,9 @@ def network_tables(networks: Sequence[Tables]) -> str:
             "unit_table", units, [(caption, units.shape[1]) for caption in captions]
         ),
         f"Where each {'run of 4 values' if runs else 'row'} starts.": text.table(
-            "offset_table", offsets, zip(captions, lengths, strict=True) if runs else ()
+            "offset_table",
+            offsets * spacing,
+            zip(captions, lengths, strict=True) if runs and not networks[0].tied else (),
         ),
         "The weights. A zero fills a place that has no connection.": text.table(
             "weight_table", weights, zip(captions, [n * (RUN if runs else 1) for n in lengths], strict=True), " ALIGNED"

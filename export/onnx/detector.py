@@ -4,12 +4,11 @@ import json
 
 import numpy as np
 
-from sparsight.export.onnx.features import axis_length, box_shares, edge_energies
+from sparsight.export.onnx.features import axis_length, box_shares, contrast_map, edge_energies
 from sparsight.export.onnx.graph import Graph, Tensor
 from sparsight.runtime.cascade import DetectorModel, Geometry, Stage, readers
 from sparsight.runtime.errors import require
-from sparsight.runtime.kernels.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
-from sparsight.runtime.kernels.maps import CONTRAST_HALO, REACH, ROW_SAMPLES
+from sparsight.runtime.kernels.maps import CONTRAST_HALO, ROW_SAMPLES
 from sparsight.runtime.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.kernels.scan import MAX_HIT_SCORE, MAX_OUTPUTS, MAX_SHIFT
 from sparsight.runtime.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
@@ -46,18 +45,6 @@ def _resampled(pixels: Tensor, view: list[Tensor], cell: int, halo: int) -> Tens
         sampled, (centres(top, scale_y, rows) + (skip - 1) * 128) / skip, (scale_y / (skip * 2)).op("Max", 128), 8
     )
     return _blend(turned, centres(left, scale_x, columns), (scale_x / 2).op("Max", 128), 6).op("Unsqueeze", [0, 1])
-
-
-def _contrast_map(image: Tensor) -> Tensor:
-    def box_sums(plane: Tensor) -> Tensor:
-        return plane.op("Conv", np.ones((1, 1, BOX, 1), np.float32)).op("Conv", np.ones((1, 1, 1, BOX), np.float32))
-
-    def inner(plane: Tensor) -> Tensor:
-        return plane.op("Slice", [REACH, REACH], [-REACH, -REACH], [2, 3])
-
-    rest = inner(image) - (((box_sums(image) + 40) * 809) >> 16)
-    contrast = (inner(rest) * CONTRAST_GAIN / (box_sums(rest.op("Abs")) + CONTRAST_FLOOR)).cast(np.int32)
-    return contrast.cast(np.float32).op("Clip", -63, 63) + 64
 
 
 def _gradient_map(image: Tensor, geometry: Geometry) -> Tensor:
@@ -122,7 +109,7 @@ def detector_onnx(model: DetectorModel) -> bytes:
     view = [given.op("Gather", index) for index in range(VIEW_LENGTH)]
     contrast = geometry.task == "face"
     image = _resampled(pixels, view, geometry.cell, CONTRAST_HALO if contrast else 1)
-    features = _contrast_map(image) if contrast else _gradient_map(image, geometry)
+    features = contrast_map(image) if contrast else _gradient_map(image, geometry)
     pitch, last = view[4] * geometry.depth, given.op("Gather", [4, 5]) - list(geometry.window)
 
     def kept(mask: Tensor, *tensors: Tensor) -> list[Tensor]:

@@ -3,9 +3,12 @@
 import numpy as np
 
 from sparsight.export.onnx.graph import Tensor
-from sparsight.runtime.features import CarFeatures, Features
+from sparsight.runtime.features import CarFeatures, Features, IdentityFeatures
 from sparsight.runtime.kernels.car import CELLS
 from sparsight.runtime.kernels.face import AREA, PLANE_NORM, PLANE_X, PLANE_Y, RANK_SCALE, SIDE
+from sparsight.runtime.kernels.identity import LOG_LEVELS, PLANE
+from sparsight.runtime.kernels.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
+from sparsight.runtime.kernels.maps import CONTRAST_HALO, REACH
 from sparsight.runtime.kernels.resize import SAMPLES_PER_PIXEL
 
 
@@ -13,9 +16,9 @@ def axis_length(pixels: Tensor, axis: int) -> Tensor:
     return pixels.op("Shape", dtype=np.int64).op("Gather", axis)
 
 
-def _decimated(pixels: Tensor, axis: int) -> Tensor:
+def _decimated(pixels: Tensor, axis: int, side: int) -> Tensor:
     last = (axis_length(pixels, axis) - 1).op("Reshape", [1])
-    skip = last / (SAMPLES_PER_PIXEL * SIDE) + 1
+    skip = last / (SAMPLES_PER_PIXEL * side) + 1
     return pixels.op("Slice", last.op("Mod", skip) / 2, last + 1, [axis], skip)
 
 
@@ -25,21 +28,46 @@ def box_shares(edges: Tensor, lows: Tensor, half: Tensor, bits: int) -> Tensor:
     return ((reach * (half.graph.tensor(1 << 23) / half) + (1 << 23 - bits)) / (1 << 24 - bits)).cast(np.float32)
 
 
-def _box_weights(length: Tensor) -> Tensor:
-    """`box_taps` as a matrix of SIDE by `length`."""
+def _box_weights(length: Tensor, side: int) -> Tensor:
+    """`box_taps` as a matrix of `side` by `length`."""
     graph = length.graph
-    half = (length * 128 / SIDE).op("Max", 128)
-    lows = length * (np.arange(1, 2 * SIDE, 2, dtype=np.int64)[:, None] * 128) / SIDE - half
+    half = (length * 128 / side).op("Max", 128)
+    lows = length * (np.arange(1, 2 * side, 2, dtype=np.int64)[:, None] * 128) / side - half
     shares = box_shares(graph.tensor(1).op("Range", length, 1), lows, half, 8)
-    nothing, everything = (np.full((SIDE, 1), share, np.float32) for share in (0, 256))
+    nothing, everything = (np.full((side, 1), share, np.float32) for share in (0, 256))
     return shares.op("Concat", everything, axis=1) - graph.tensor(nothing).op("Concat", shares, axis=1)
 
 
-def _face(pixels: Tensor) -> Tensor:
-    sampled = _decimated(_decimated(pixels, 1), 2).cast(np.float32)
-    rows = (_box_weights(axis_length(sampled, 1)) @ sampled + 128) >> 8
-    window = ((rows @ _box_weights(axis_length(sampled, 2)).op("Transpose") + 128) >> 8).op("Reshape", [-1, AREA])
+def _resized(pixels: Tensor, side: int) -> Tensor:
+    sampled = _decimated(_decimated(pixels, 1, side), 2, side).cast(np.float32)
+    rows = (_box_weights(axis_length(sampled, 1), side) @ sampled + 128) >> 8
+    return (rows @ _box_weights(axis_length(sampled, 2), side).op("Transpose") + 128) >> 8
 
+
+def contrast_map(image: Tensor) -> Tensor:
+    def box_sums(plane: Tensor) -> Tensor:
+        return plane.op("Conv", np.ones((1, 1, BOX, 1), np.float32)).op("Conv", np.ones((1, 1, 1, BOX), np.float32))
+
+    def inner(plane: Tensor) -> Tensor:
+        return plane.op("Slice", [REACH, REACH], [-REACH, -REACH], [2, 3])
+
+    rest = inner(image) - (((box_sums(image) + 40) * 809) >> 16)
+    contrast = (inner(rest) * CONTRAST_GAIN / (box_sums(rest.op("Abs")) + CONTRAST_FLOOR)).cast(np.int32)
+    return contrast.cast(np.float32).op("Clip", -63, 63) + 64
+
+
+def _identity(pixels: Tensor, local_contrast: bool) -> Tensor:
+    window = _resized(pixels, PLANE)
+    if local_contrast:
+        logarithms = (
+            pixels.graph.tensor(LOG_LEVELS.astype(np.float32)).op("Gather", window.cast(np.int64)).op("Unsqueeze", [1])
+        )
+        window = contrast_map(logarithms.op("Pad", [0, 0, CONTRAST_HALO, CONTRAST_HALO] * 2, mode="edge"))
+    return (window if local_contrast else window >> 1).op("Reshape", [-1, PLANE * PLANE])
+
+
+def _face(pixels: Tensor) -> Tensor:
+    window = _resized(pixels, SIDE).op("Reshape", [-1, AREA])
     basis = np.stack([np.ones(AREA), PLANE_X, PLANE_Y]).astype(np.float32)
     plane = (window @ basis.T).cast(np.int32) * 64 / np.array([AREA, PLANE_NORM, PLANE_NORM], np.int32)
     light = (plane.cast(np.float32) @ basis + (32 - 64 * 128)) >> 6
@@ -95,4 +123,6 @@ def _car(pixels: Tensor, threshold: int) -> Tensor:
 
 def extract(features: Features, pixels: Tensor) -> Tensor:
     """From uint8 crops of any one size, to rows of features as floats."""
+    if isinstance(features, IdentityFeatures):
+        return _identity(pixels, features.local_contrast)
     return _car(pixels, features.edge_threshold) if isinstance(features, CarFeatures) else _face(pixels)

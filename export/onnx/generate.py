@@ -29,6 +29,7 @@ def generate_onnx(model: Model, *, bare: bool = False, static_batch: bool = Fals
     properties = {
         "labels": json.dumps(card.labels),
         "threshold": str(card.threshold),
+        **({} if card.confidence is None else {"confidence": str(card.confidence)}),
         "task": card.features.task,
         "precision": card.precision,
         "model": model.digest,

@@ -20,7 +20,8 @@ Indices = NDArray[np.intp]
 
 PART_NAMES = ("D_train", "D_val", "D_test", "D_ext")
 SHARES = (0.44, 0.20, 0.18, 0.18)
-MIN_PER_CLASS = 12
+IDENTITY_SHARES = (0.64, 0.12, 0.12, 0.12)  # people come with few photographs
+MIN_PER_CLASS = 8
 
 
 class Part(NamedTuple):
@@ -42,8 +43,13 @@ class Splits:
         return self.train, self.validation, self.test, self.ext
 
     @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        return len(self.train.labels), len(self.validation.labels), len(self.test.labels), len(self.ext.labels)
+
+    @property
     def outputs(self) -> int:
-        return 1 if len(self.names) == 2 else len(self.names)
+        """Of two people, each has an output, so that a face can be neither."""
+        return 1 if len(self.names) == 2 and self.features.task != "identity" else len(self.names)
 
     def tiles(self, *parts: Part) -> Tiles:
         features, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -82,7 +88,7 @@ def join_copies(groups: Indices, digests: list[bytes]) -> Indices:
     return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
 
 
-def _parts(crops: Crops, groups: Indices, seed: int) -> Indices:
+def _parts(crops: Crops, groups: Indices, all_shares: tuple[float, ...], seed: int) -> Indices:
     """The user's test split is D_ext, and their validation split is halved into D_val and D_test. The rest is shared out."""
     named = np.full(len(groups), "") if crops.splits is None else crops.splits
     test, validation = named == "test", named == "val"
@@ -90,7 +96,7 @@ def _parts(crops: Crops, groups: Indices, seed: int) -> Indices:
     parts, rng = np.full(len(groups), 3), np.random.default_rng(seed)
     for chosen, numbers in (validation, [1, 2]), (~test & ~validation, open_parts):
         if chosen.any():
-            shares = np.take(SHARES, numbers)
+            shares = np.take(all_shares, numbers)
             labels, own_groups = (
                 np.unique(column[chosen], return_inverse=True)[1] for column in (crops.labels, groups)
             )
@@ -107,7 +113,8 @@ def split(crops: Crops, features: Features, seed: int) -> Splits:
         image = crops.grey(index)
         table[index] = features.of_image(image)
         digests.append(hashlib.sha256(image.data).digest()[:12])
-    parts = crops.parts if crops.parts is not None else _parts(crops, join_copies(crops.groups, digests), seed)
+    shares = IDENTITY_SHARES if features.task == "identity" else SHARES
+    parts = crops.parts if crops.parts is not None else _parts(crops, join_copies(crops.groups, digests), shares, seed)
     chosen = [Part(table[parts == part], crops.labels[parts == part]) for part in range(4)]
     for part_name, part in zip(PART_NAMES, chosen, strict=True):
         for name, count in zip(crops.names, np.bincount(part.labels, minlength=len(crops.names)), strict=True):

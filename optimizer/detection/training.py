@@ -103,8 +103,7 @@ def _search(trainer: StageTrainer, fronts: list[list[Candidate]], board: Board |
             recall_test=1 - one.verdict.miss_rate,
             costs=(one.cost,),
             detector=calibrated(one),
-            **{name: getattr(measured, name) for name in Figures.__struct_fields__},
-        )
+        ).with_figures(measured)
         for number, (one, model, measured) in enumerate(zip(archive, models, figures(models, 9), strict=True))
     ]
     info = RunInfo(

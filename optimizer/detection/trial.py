@@ -86,6 +86,12 @@ class Trial:
             for scene in largest[:TIMED_FRAMES]
         ]
         crops = [portion.crops[index] for index in rng.permutation(len(portion.crops))[: MAX_POSTERS * POSTER**2]]
+        if crops and any(len(scene.boxes) for scene in scenes):  # crops of another shape would only add misses
+            crops = [
+                crop
+                for crop in crops
+                if np.abs(np.log(crop.boxes[0, 2] / crop.boxes[0, 3] / np.array(card.aspects))).min() < 0.15
+            ]
         scenes += [
             _poster(crops[start : start + POSTER**2], card, rng, noise) for start in range(0, len(crops), POSTER**2)
         ]

@@ -11,8 +11,6 @@ from sparsight.optimizer.search.adaptation import Adaptation
 from sparsight.optimizer.search.costs import CostState
 from sparsight.optimizer.search.evolution import Fitness
 from sparsight.optimizer.search.settings import Settings
-from sparsight.runtime import store
-from sparsight.runtime.archive import RUN_FILE, Run
 from sparsight.runtime.errors import SparsightError, require
 
 _WAY_OUT = "choose another folder, or pass --force to replace the run"
@@ -37,11 +35,6 @@ class Checkpoint(msgspec.Struct, kw_only=True):
     seconds: float = 0.0
     entries: list[Entry] = []
     probabilities: list[list[float]] = []  # of the operators, for each adaptation cycle
-
-    @classmethod
-    def of(cls, run: Run) -> "Checkpoint":
-        with store.checking(Path(RUN_FILE), "run"):
-            return msgspec.json.decode(run.info.search, type=cls)
 
 
 @contextmanager

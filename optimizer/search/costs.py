@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from sparsight.export.stopwatch import Stopwatch, side_by_side
+from sparsight.export.stopwatch import Stopwatch, host_figures, side_by_side
 from sparsight.export.targets.boards import find_board
 from sparsight.export.targets.measure import Measurement, measure
 from sparsight.export.toolchain import machine
@@ -17,6 +17,7 @@ from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.threads import Spread
 from sparsight.runtime.archive import Figures, Member, Objective
 from sparsight.runtime.errors import require
+from sparsight.runtime.features import Features
 from sparsight.runtime.model import Card, Model
 from sparsight.runtime.network import Network
 from sparsight.runtime.plan import Plan
@@ -36,8 +37,10 @@ class CostState(msgspec.Struct, frozen=True):
 
 
 class Costs:
-    def __init__(self, settings: Settings, outputs: int, stored: CostState | None, spread: Spread) -> None:
-        self._settings, self._outputs, self._spread = settings, outputs, spread
+    def __init__(
+        self, settings: Settings, features: Features, outputs: int, stored: CostState | None, spread: Spread
+    ) -> None:
+        self._settings, self._features, self._outputs, self._spread = settings, features, outputs, spread
         self._on_host = settings.target == "host"
         self._board = None if self._on_host and "flash" not in settings.cost else find_board(settings.target)
         counter = self._board.counter if self._board else "ns"
@@ -51,10 +54,10 @@ class Costs:
         self._timed = self._on_host and "network_ns" in self.objectives
         self._times: dict[int, float] = {}
         if self._on_host:
-            self._stopwatch = Stopwatch(settings.features, settings.hardware, settings.precision)
+            self._stopwatch = Stopwatch(self._features, settings.hardware, settings.precision)
         self.timed_with = self._stopwatch.backend if self._on_host else "c"
         if self._timed:
-            reference = reference_network(settings.features, outputs, np.random.default_rng(0))
+            reference = reference_network(self._features, outputs, np.random.default_rng(0))
             self._yardstick = self._uncalibrated(reference).tables
         counted = set(self.objectives) <= {"connections", "hidden"}
         here = "" if counted else f"{machine()} {self.timed_with}"
@@ -65,7 +68,7 @@ class Costs:
         settings = self._settings
         labels, ranges = ("",) * max(self._outputs, 2), ((0.0, 1.0),) * network.units
         card = Card(
-            features=settings.features,
+            features=self._features,
             labels=labels,
             ranges=ranges,
             hardware=settings.hardware,
@@ -80,9 +83,7 @@ class Costs:
         fitted = set(self.objectives) - {"connections", "hidden", "network_ns" if self._timed else ""}
         models = {}
         if fitted:
-            networks = cost_model.spread_of_networks(
-                self._settings.features, self._outputs, cost_model.FITTED_NETWORKS, 0
-            )
+            networks = cost_model.spread_of_networks(self._features, self._outputs, cost_model.FITTED_NETWORKS, 0)
             measured = self._on_target([self._uncalibrated(network) for network in networks])
             for objective in sorted(fitted):
                 alone = [
@@ -124,7 +125,7 @@ class Costs:
     def _time(self, network: Network) -> float:
         settings = self._settings
         ranges = np.tile(np.float32([0, 1]), (network.units, 1))  # type: ignore[arg-type]
-        tables = pack(Plan(network), settings.features.zero, ranges, settings.hardware, settings.precision)
+        tables = pack(Plan(network.untied()), self._features.zero, ranges, settings.hardware, settings.precision)
         shape = hash((tables.units[:, 0].tobytes(), tables.offsets.tobytes()))
         if shape not in self._times:
             # The clock speed moves with load and heat, so a fixed network is timed straight after, as a yardstick.
@@ -148,10 +149,9 @@ class Costs:
         if self._board:
             figures = list(self._on_target(models))
         if self._on_host:
-            timers = [self._stopwatch.network_timer(model.tables) for model in models]
-            shared, *times = side_by_side([self._stopwatch.features_timer(), *timers])
+            times = host_figures(models)[1]
             figures = [
-                msgspec.structs.replace(one, network_ns=round(time, 1), latency_ns=round(shared + time, 1))
+                msgspec.structs.replace(one, network_ns=time.network_ns, latency_ns=time.latency_ns)
                 for one, time in zip(figures, times, strict=True)
             ]
         return figures

@@ -120,6 +120,20 @@ def delete_run_p(genome: Genome, rng: Rng) -> None:
     genome.mask[units[weak, None], RUN * runs[weak, None] + np.arange(RUN)] = False
 
 
+def add_run_p(genome: Genome, rng: Rng) -> None:
+    """Not in the paper. Adds whole runs to units that read features; a car's run is one cell."""
+    runs = genome.mask[:, : genome.inputs].reshape(len(genome.mask), -1, RUN)
+    units, starts = np.nonzero(~runs.all(axis=2) & runs.any(axis=(1, 2))[:, None])
+    for index in rng.permutation(len(units))[: math.ceil(DELETE_SHARE * runs.any(axis=2).sum())]:
+        genome.connect(units[index], RUN * starts[index] + np.arange(RUN), rng)
+
+
+def add_node_dense(genome: Genome, rng: Rng) -> None:
+    """Not in the paper. Where time follows nodes, a unit reads every input for free."""
+    if not genome.full:
+        genome.add_unit(np.arange(genome.inputs), rng)
+
+
 OPERATORS: dict[str, Operator] = {
     "add-connection": add_connection,
     "delete-connection": delete_connection,
@@ -133,7 +147,9 @@ OPERATORS: dict[str, Operator] = {
     "delete-connection-P": lambda genome, rng: delete_connection(genome, rng, _share(genome, DELETE_SHARE)),
     "add-connection-RF-P": lambda genome, rng: add_connection_rf(genome, rng, _share(genome, ADD_SHARE)),
     "delete-connection-RF-P": lambda genome, rng: delete_connection_rf(genome, rng, _share(genome, DELETE_SHARE)),
+    "add-run-P": add_run_p,
     "delete-run-P": delete_run_p,
+    "add-node-dense": add_node_dense,
 }
 
 
@@ -141,15 +157,18 @@ def initial_probabilities(settings: Settings) -> dict[str, float]:
     """The operators of a search. Each group has an equal share, which its operators divide equally."""
     if settings.method == "pr":
         return {}
-    counted = settings.cost.split(",")[0] in ("connections", "hidden")
-    if settings.cost.startswith("hidden") or (settings.hardware == "nodes" and not counted):
+    if settings.method == "seeded":
+        runs = ["add-run-P", "delete-run-P", "add-node-RF"] + ["delete-connection-P"] * settings.cost.startswith(
+            "connections"
+        )
+        names = ["delete-node", *(["add-node-dense"] if settings.by_nodes else runs), "jog-weights"]
+        return dict.fromkeys(names, 1 / len(names))
+    if settings.by_nodes:
         groups = [["add-connection"], ["delete-connection"], ["add-node"], ["delete-node"]]
-    elif counted and settings.task == "car":
+    elif settings.task == "car":
         return {"add-connection-P": 0.3, "delete-connection-P": 0.4, "add-node": 0.3}
-    elif counted:
-        groups = [["add-connection-P"], ["delete-connection-P"], ["add-node"]]
     else:
-        groups = [["add-connection-P"], ["delete-connection-P"], ["add-node"], ["delete-node"], ["delete-run-P"]]
+        groups = [["add-connection-P"], ["delete-connection-P"], ["add-node"]]
     if settings.task == "face":
         for group in groups[:3]:
             stem = group[0].removesuffix("-P")

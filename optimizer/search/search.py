@@ -1,6 +1,5 @@
 """A whole search: generations, the external archive, checkpoints and resuming."""
 
-import itertools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,18 +7,23 @@ from typing import Any
 
 import msgspec
 
-from sparsight.export.targets.boards import BUILT_IN
+from sparsight.export.targets.boards import BUILT_IN, find_board
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import Splits, split
 from sparsight.optimizer.search.adaptation import CYCLE, Adaptation
+from sparsight.optimizer.search.breeding import Offspring
 from sparsight.optimizer.search.checkpoint import Checkpoint, Entry, claim, exclusive, require_same
 from sparsight.optimizer.search.costs import Costs
-from sparsight.optimizer.search.evolution import Evolution, Individual, error_rate
+from sparsight.optimizer.search.crews import Cluster, ClusterCrew, Crew, LocalCrew
+from sparsight.optimizer.search.evolution import Fitness, Individual, survivors
+from sparsight.optimizer.search.members import Assessor, error_rate
 from sparsight.optimizer.search.operators import initial_probabilities
 from sparsight.optimizer.search.settings import Settings, make_settings
 from sparsight.optimizer.threads import Spread, spreading
-from sparsight.runtime.archive import RUN_FILE, Figures, Member, Run, RunInfo
+from sparsight.runtime.archive import RUN_FILE, Member, Run, RunInfo
 from sparsight.runtime.errors import require
+from sparsight.runtime.features import Features
+from sparsight.runtime.model import Card, Model
 from sparsight.runtime.network import Network
 
 Watcher = Callable[[Run, int], None]  # told of each checkpoint, and of the last generation's number
@@ -30,31 +34,69 @@ def _covers(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
 
 
 class Search:
-    def __init__(self, folder: Path, settings: Settings, splits: Splits, stored: Run | None, spread: Spread) -> None:
-        self._folder, self._settings, self._spread = folder, settings, spread
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        splits: Splits,
+        stored: Run | None,
+        spread: Spread,
+        cluster: Cluster | None,
+        start: Network | None,
+    ) -> None:
+        self._folder, self._settings, self._splits = folder, settings, splits
         self._started = time.monotonic()
-        checkpoint = Checkpoint.of(stored) if stored else None
-        if checkpoint:
+        checkpoint = stored.state(Checkpoint) if stored else None
+        if stored and checkpoint:
             require_same(folder, checkpoint.settings, settings, checkpoint.data_digest == splits.digest)
-        self._costs = Costs(settings, splits.outputs, checkpoint.cost_state if checkpoint else None, spread)
-        self._evolution = Evolution(settings, splits, self._costs)
+            start = stored.networks[len(stored.info.members)] if settings.start_digest else None
+        self._costs = Costs(
+            settings, splits.features, splits.outputs, checkpoint.cost_state if checkpoint else None, spread
+        )
+        self._crew: Crew = (
+            ClusterCrew(cluster, settings, splits, start) if cluster else LocalCrew(spread, settings, splits, start)
+        )
+        card = Card(
+            features=splits.features,
+            labels=splits.names,
+            hardware=settings.hardware,
+            precision=settings.precision,
+            origin=f"{settings.method} search on data {splits.digest} with seed {settings.seed}",
+            data_terms=settings.data_terms,
+        )
+        self._assessor = Assessor(card, splits)
         self._archive: list[tuple[Member, Network]] = []
         if stored and checkpoint:
             self._resume(stored, checkpoint)
         else:
-            self._begin(splits)
+            self._begin(start)
 
-    def _begin(self, splits: Splits) -> None:
-        probabilities = initial_probabilities(self._settings)
+    def _costed(self, number: int, offspring: Offspring) -> Individual:
+        trained, operators = offspring
+        costs = self._costs.estimate(trained.network)
+        return Individual(trained.network, Fitness(number, trained.error, trained.mse, costs, tuple(operators)))
+
+    def _begin(self, reference: Network | None) -> None:
+        settings, probabilities = self._settings, initial_probabilities(self._settings)
         self._state = Checkpoint(
-            settings=self._settings,
-            data_digest=splits.digest,
+            settings=settings,
+            data_digest=self._splits.digest,
             cost_state=self._costs.state,
             adaptation=Adaptation(probabilities, dict(probabilities)),
         )
         self._generation, self._archived = 0, -1
-        self._reference = self._evolution.reference(self._spread)
-        self._parents: list[Individual] = list(self._spread(self._evolution.founder, range(self._settings.population)))
+        if reference is None:
+            candidates = self._crew.map(
+                "reference", [(number,) for number in range(settings.references)], lambda _, trained: trained
+            )
+            reference = min(candidates, key=lambda trained: trained.validation_error).network
+        self._reference = (
+            self._assessor.member(self._assessor.model(reference), -1, 0, self._costs.estimate(reference)),
+            reference,
+        )
+        self._parents: list[Individual] = list(
+            self._crew.map("founder", [(number,) for number in range(settings.population)], self._costed)
+        )
 
     def _resume(self, stored: Run, checkpoint: Checkpoint) -> None:
         members = stored.info.members
@@ -85,12 +127,11 @@ class Search:
             # The largest go first, so that the cores finish together.
             order = sorted(range(settings.population), key=lambda index: -self._parents[index].network.connections)
             parents = [self._parents[index] for index in order]
-            numbers = [(self._generation + 1) * settings.population + index for index in order]
-            children = self._spread(
-                self._evolution.child, numbers, parents, itertools.repeat(state.adaptation.probabilities)
-            )
+            first = (self._generation + 1) * settings.population
+            calls = [(first + index, self._parents[index].network, state.adaptation.probabilities) for index in order]
+            children = self._crew.map("child", calls, self._costed)
             self._checkpoint(watch)  # while the children train: the archive never feeds back into the search
-            self._parents = self._evolution.survivors(self._generation + 1, parents, list(children), state.adaptation)
+            self._parents = survivors(settings, self._generation + 1, parents, list(children), state.adaptation)
             self._generation += 1
         self._checkpoint(watch)
         return self._finish()
@@ -110,12 +151,12 @@ class Search:
             watch(run, self._settings.generations)
 
     def _offer(self, individual: Individual) -> None:
-        model, fitness = self._evolution.model(individual.network), individual.fitness
-        error = error_rate(model, self._evolution.splits.test)
+        model, fitness = self._assessor.model(individual.network), individual.fitness
+        error = error_rate(model, self._splits.test)
         point = (*fitness.costs, error)
         if any(_covers((*member.costs, member.error_test), point) for member, _ in self._archive):
             return
-        member = self._costs.with_estimates(self._evolution.member(model, fitness.id, fitness.costs, error))
+        member = self._costs.with_estimates(self._assessor.member(model, fitness.id, self._generation, fitness.costs))
         self._archive = [pair for pair in self._archive if not _covers(point, (*pair[0].costs, pair[0].error_test))]
         self._archive.append((member, individual.network))
         self._state.entries.append(
@@ -125,28 +166,24 @@ class Search:
     def _finish(self) -> Run:
         """Measure the archive for real, side by side."""
         pairs = [*self._archive, self._reference]
-        run = self._snapshot()
-        figures = self._costs.measure([run.model(member) for member, _ in pairs])
-        *self._archive, self._reference = (
-            (
-                msgspec.structs.replace(member, **{name: getattr(found, name) for name in Figures.__struct_fields__}),
-                network,
-            )
-            for (member, network), found in zip(pairs, figures, strict=True)
-        )
+        cards = (msgspec.structs.replace(self._assessor.card, ranges=member.ranges) for member, _ in pairs)
+        figures = self._costs.measure([Model(network, card) for (_, network), card in zip(pairs, cards, strict=True)])
+        measured = [
+            (member.with_figures(found), network) for (member, network), found in zip(pairs, figures, strict=True)
+        ]
+        *self._archive, self._reference = measured
         return self._save(measured=True)
 
     def _snapshot(self, measured: bool = False) -> Run:
         self._state.population = [parent.fitness for parent in self._parents]
-        train, validation, test, ext = (len(part.labels) for part in self._evolution.splits.parts)
         info = RunInfo(
-            card=self._evolution.card,
+            card=self._assessor.card,
             objectives=self._costs.objectives,
             target=self._settings.target,
             timed_with=self._costs.timed_with,
             generation=self._generation,
             measured=measured,
-            samples=(train, validation, test, ext),
+            samples=self._splits.sizes,
             members=[member for member, _ in self._archive],
             reference=self._reference[0],
             search=msgspec.Raw(msgspec.json.encode(self._state)),
@@ -166,7 +203,7 @@ def stored_run(folder: Path, options: dict[str, Any], force: bool) -> tuple[Run 
         return None, make_settings(options)
     run = Run.load(folder)
     require(run.info.kind == "search", f"{folder} holds a run that another command made; choose another folder")
-    before = Checkpoint.of(run).settings
+    before = run.state(Checkpoint).settings
     # A board file holds commands, so a stored run may not name one on its own.
     require(
         before.target in BUILT_IN or options.get("target"),
@@ -177,9 +214,9 @@ def stored_run(folder: Path, options: dict[str, Any], force: bool) -> tuple[Run 
     return run, settings
 
 
-def prepare(crops: Crops, settings: Settings) -> Splits:
+def prepare(crops: Crops, settings: Settings, features: Features | None = None) -> Splits:
     chosen = crops if settings.object_class is None else crops.with_object(settings.object_class)
-    return split(chosen, settings.features, settings.split_seed)
+    return split(chosen, features or settings.features, settings.split_seed)
 
 
 def search(
@@ -187,16 +224,32 @@ def search(
     folder: Path,
     options: dict[str, Any],
     *,
+    start: Model | None = None,
     jobs: int | None = None,
+    cluster: Cluster | None = None,
     time_limit: float | None = None,
     force: bool = False,
     watch: Watcher | None = None,
 ) -> Run:
     """Start a search in `folder`, or resume the one there. The generation under way at the time limit is finished."""
     deadline = time.monotonic() + (float("inf") if time_limit is None else time_limit)
-    _, settings = stored_run(folder, options, force)  # mistakes are named before any work, and leave no folder
+    if start:
+        options = options | {
+            "start_digest": start.digest,
+            "data_terms": options.get("data_terms") or start.card.data_terms,
+        }
+    stored, settings = stored_run(folder, options, force)  # mistakes are named before any work, and leave no folder
+    if settings.target != "host":
+        find_board(settings.target)
+    card = start.card if start else stored.info.card if stored else None
     with spreading(jobs) as spread:
-        splits = data if isinstance(data, Splits) else prepare(data, settings)
+        splits = data if isinstance(data, Splits) else prepare(data, settings, card.features if card else None)
+        require(
+            not start or start.card.labels == splits.names,
+            "the data's classes are not those of the model to start from",
+        )
         with exclusive(folder):
             stored, settings = stored_run(folder, options, force)
-            return Search(folder, settings, splits, stored, spread).run(deadline, watch)
+            return Search(folder, settings, splits, stored, spread, cluster, start.network if start else None).run(
+                deadline, watch
+            )

@@ -11,14 +11,14 @@ from sparsight.runtime.model import converted
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import Precision
 
-Method = Literal["tm", "dm", "la", "pr"]
+Method = Literal["seeded", "tm", "dm", "la", "pr"]
 CostName = Literal["latency", "connections", "hidden", "flash", "latency,flash", "connections,flash", "hidden,flash"]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     task: Task = "face"
-    method: Method = "tm"
+    method: Method = "seeded"
     cost: CostName = "latency"
     target: str = "host"
     hardware: Hardware = "connections"
@@ -38,14 +38,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 10
     object_class: str | None = None
     data_terms: str = ""
+    start_digest: str = ""  # of the model that the search starts from, in place of the reference
 
     @property
     def features(self) -> Features:
         return FaceFeatures() if self.task == "face" else CarFeatures(self.edge_threshold)
 
     @property
-    def inherits_weights(self) -> bool:
-        return self.task == "face"
+    def by_nodes(self) -> bool:
+        """Whether cost follows the hidden units, as in the paper's first scenario."""
+        return self.cost.startswith("hidden") or (self.hardware == "nodes" and not self.cost.startswith("connections"))
 
 
 _PAPER = {"precision": "float32", "population": 25, "generations": 200, "epochs": 100, "references": 2000}

@@ -1,6 +1,7 @@
 """Running a study. Each trial is an ordinary run in its own folder, so a study resumes wherever it stopped."""
 
 import dataclasses
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -8,12 +9,14 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from sparsight.optimizer.data.crops import read_crops
+from sparsight.optimizer.data.sources import as_crops
 from sparsight.optimizer.data.splits import Splits
 from sparsight.optimizer.search.checkpoint import Checkpoint, exclusive
+from sparsight.optimizer.search.crews import Cluster
 from sparsight.optimizer.search.search import prepare, search, stored_run
 from sparsight.optimizer.study.config import Scenario, Study
 from sparsight.optimizer.study.indicators import Comparison, Points, compare
+from sparsight.optimizer.threads import spreading
 from sparsight.runtime.archive import Member, Run
 
 ErrorName = Literal["error_test", "error_ext"]
@@ -61,29 +64,48 @@ def _finished(path: Path, options: dict[str, Any], splits: Splits) -> Run | None
     run, settings = stored_run(path, options, force=False)
     if run is None or run.info.generation < settings.generations or not run.info.measured:
         return None
-    return run if Checkpoint.of(run).data_digest == splits.digest else None
+    return run if run.state(Checkpoint).data_digest == splits.digest else None
 
 
-def run_study(study: Study, folder: Path, jobs: int | None = None, progress: Progress | None = None) -> list[Outcome]:
+def run_study(
+    study: Study,
+    folder: Path,
+    jobs: int | None = None,
+    cluster: Cluster | None = None,
+    progress: Progress | None = None,
+) -> list[Outcome]:
+    """On a cluster several trials run at once, so that its workers stay busy between a trial's generations."""
     # All the data and every stored trial are checked before any training.
-    data = [prepare(read_crops(one.data), next(iter(one.methods.values()))) for one in study.scenarios]
+    data = [
+        prepare(as_crops(one.data, (first := next(iter(one.methods.values()))).object_class), first)
+        for one in study.scenarios
+    ]
     plans = [_trials(scenario, study.trials, folder) for scenario in study.scenarios]
-    done = {
-        path: _finished(path, options, splits)
-        for plan, splits in zip(plans, data, strict=True)
-        for path, options in plan.values()
-    }
+    work = [
+        (splits, path, options) for plan, splits in zip(plans, data, strict=True) for path, options in plan.values()
+    ]
+    runs = {path: run for splits, path, options in work if (run := _finished(path, options, splits))}
+    stopping = threading.Event()
+
+    def watch(*_: object) -> None:
+        if stopping.is_set():
+            raise KeyboardInterrupt
+
+    def trial(splits: Splits, path: Path, options: dict[str, Any]) -> None:
+        if progress:
+            progress(str(path.relative_to(folder)), len(runs), len(work))
+        runs[path] = search(splits, path, options, jobs=1 if cluster else jobs, cluster=cluster, watch=watch)
+
+    with exclusive(folder), spreading(2 + cluster.threads // 16 if cluster else 1) as spread:
+        try:
+            list(spread(lambda item: trial(*item), [item for item in work if item[1] not in runs]))
+        finally:
+            stopping.set()
     outcomes = []
-    with exclusive(folder):
-        for scenario, plan, splits in zip(study.scenarios, plans, data, strict=True):
-            runs: dict[str, list[Run]] = {}
-            for (method, _), (path, options) in plan.items():
-                if progress:
-                    progress(str(path.relative_to(folder)), sum(map(bool, done.values())), len(done))
-                run = done[path] = done[path] or search(splits, path, options, jobs=jobs)
-                runs.setdefault(method, []).append(run)
-            folders = {method: [plan[method, trial][0] for trial in range(study.trials)] for method in scenario.methods}
-            outcomes.append(Outcome(scenario.name, runs.pop("")[0], runs, folders))
+    for scenario, plan in zip(study.scenarios, plans, strict=True):
+        folders = {method: [plan[method, number][0] for number in range(study.trials)] for method in scenario.methods}
+        by_method = {method: [runs[path] for path in paths] for method, paths in folders.items()}
+        outcomes.append(Outcome(scenario.name, runs[plan["", 0][0]], by_method, folders))
     return outcomes
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsight.optimizer.training.passes import Wiring, backward, forward, set_parameters, take_gradient, wire
 from sparsight.optimizer.training.tiles import TILE, Tiles
-from sparsight.runtime.activations import LOGISTIC, fast_activate
+from sparsight.runtime.activations import LINEAR, LOGISTIC, fast_activate
 from sparsight.runtime.jit import inlined, kernel
 from sparsight.runtime.kernels.dots import RUN
 from sparsight.runtime.kernels.lanes import load, store
@@ -24,12 +24,14 @@ STEPS_AT_ONCE = 500  # between these, Python can report progress and take Ctrl-C
 
 
 @inlined
-def _compare(wiring: Wiring, targets: F32, present: F32) -> None:
-    """Outputs are linear. The first is a logit; any others are fitted by least squares, on positive samples only."""
+def _compare(wiring: Wiring, targets: F32, present: F32, logits: int) -> None:
+    """Outputs are linear. The first are logits; any others are fitted by least squares, on positive samples only."""
     first = (len(wiring.activations) - wiring.outputs) * TILE
     label, counted = load(targets, 0, TILE), load(present, 0, TILE)
-    store(wiring.deltas, first, (fast_activate(load(wiring.values, first, TILE), LOGISTIC) - label) * counted)
-    for output in range(1, wiring.outputs):
+    for output in range(logits):
+        chance = fast_activate(load(wiring.values, first + output * TILE, TILE), LOGISTIC)
+        store(wiring.deltas, first + output * TILE, (chance - load(targets, output * TILE, TILE)) * counted)
+    for output in range(logits, wiring.outputs):
         miss = load(wiring.values, first + output * TILE, TILE) - load(targets, output * TILE, TILE)
         store(
             wiring.deltas,
@@ -39,14 +41,16 @@ def _compare(wiring: Wiring, targets: F32, present: F32) -> None:
 
 
 @kernel
-def _steps(wiring: Wiring, tiles: Tiles, batches: NDArray[np.intp], rates: F32, state: F32, decay: float) -> None:
+def _steps(
+    wiring: Wiring, tiles: Tiles, batches: NDArray[np.intp], rates: F32, state: F32, decay: float, logits: int
+) -> None:
     parameters, first, second, gradient = state[0], state[1], state[2], state[3]
     weights = len(parameters) - len(wiring.activations)
     for step in range(len(batches)):
         set_parameters(wiring, parameters)
         for tile in batches[step]:
             forward(wiring, tiles.inputs[tile])
-            _compare(wiring, tiles.targets[tile], tiles.present[tile])
+            _compare(wiring, tiles.targets[tile], tiles.present[tile], logits)
             backward(wiring, tiles.inputs[tile])
         take_gradient(wiring, gradient)
         rate = rates[step]
@@ -65,10 +69,11 @@ def input_runs(network: Network) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 class Learner:
-    """A network with untied weights and linear outputs, and Adam's averages, which outlive pruning."""
+    """A network, untied, and Adam's averages, which outlive pruning. Its first `logits` outputs learn labels."""
 
-    def __init__(self, network: Network, rng: np.random.Generator, decay: float = 0.02) -> None:
-        self.network, self._rng, self._decay = network, rng, decay
+    def __init__(self, network: Network, rng: np.random.Generator, decay: float = 0.02, logits: int = 1) -> None:
+        network = network.untied()
+        self.network, self._rng, self._decay, self._logits = network, rng, decay, logits
         self._moments = np.stack([np.zeros(network.connections), np.full(network.connections, 100.0)]).astype(
             np.float32
         )
@@ -87,8 +92,11 @@ class Learner:
         rates = (end_rate + (start_rate - end_rate) * (1 + np.cos(np.linspace(0, np.pi, steps))) / 2).astype(np.float32)
         state = np.vstack([np.concatenate([network.weights, network.biases]), self._moments, self._moments[:1]])
         wiring = wire(Plan(network))
+        wiring.activations[network.hidden :] = LINEAR
         for start in range(0, steps, STEPS_AT_ONCE):
-            _steps(wiring, tiles, batches[start : start + STEPS_AT_ONCE], rates[start:], state, self._decay)
+            _steps(
+                wiring, tiles, batches[start : start + STEPS_AT_ONCE], rates[start:], state, self._decay, self._logits
+            )
         self.network, self._moments = (
             network.with_weights(state[0, : -network.units], state[0, -network.units :]),
             state[1:3],

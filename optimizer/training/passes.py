@@ -25,6 +25,7 @@ class Wiring(NamedTuple):
     link_units: I32
     activations: U8
     outputs: int
+    targets: tuple[np.float32, np.float32]  # an output's, for no and for yes
     slots: I32  # for each edge, then each bias: its place in `packed`
     ties: I32  # for each edge, then each bias: its free parameter
     packed: F32  # block weights, link weights, biases
@@ -33,7 +34,7 @@ class Wiring(NamedTuple):
     deltas: F32
 
 
-def wire(plan: Plan) -> Wiring:
+def wire(plan: Plan, tanh_target: float = 1.0) -> Wiring:
     network, blocks, links = plan.network, plan.blocks, plan.links
     units = np.arange(network.units, dtype=np.int32)
     size = blocks.size + network.units
@@ -46,6 +47,7 @@ def wire(plan: Plan) -> Wiring:
         network.sources[links] - np.int32(network.inputs),
         network.activations.copy(),
         network.outputs,
+        (f32(-tanh_target), f32(tanh_target)) if network.activations[-1] == TANH else (f32(0), f32(1)),
         np.concatenate([blocks.slots, units + np.int32(blocks.size)]),
         np.concatenate([network.ties, units + np.int32(len(network.weights))]),
         np.zeros(size, np.float32),
@@ -168,19 +170,20 @@ def _compare(wiring: Wiring, targets: F32, present: F32) -> tuple[float, float]:
     """One tile's squared error and its count of wrong labels. Leaves the differences in `deltas`."""
     first = (len(wiring.activations) - wiring.outputs) * TILE
     counted = load(present, 0, TILE)
+    no, yes = wiring.targets
     squares = fill(0.0, WIDTH)
     right = rival = fill(-1e30, TILE)
     for output in range(wiring.outputs):
         value, target = load(wiring.values, first + output * TILE, TILE), load(targets, output * TILE, TILE)
-        difference = (value - target) * counted
+        difference = (value - (target * (yes - no) + no)) * counted
         store(wiring.deltas, first + output * TILE, difference)
         squares = add_products(squares, difference, difference)
         right = max(right, value + (target - f32(1.0)) * f32(1e30))
         rival = max(rival, value - target * f32(1e30))
-    if wiring.outputs == 1:  # the other class's score is one half
-        target = load(targets, 0, TILE)
-        right = max(right, f32(0.5) - target * f32(1e30))
-        rival = max(rival, f32(0.5) + (target - f32(1.0)) * f32(1e30))
+    if wiring.outputs == 1:  # the other class's score is half way
+        target, middle = load(targets, 0, TILE), f32(0.5) * (no + yes)
+        right = max(right, middle - target * f32(1e30))
+        rival = max(rival, middle + (target - f32(1.0)) * f32(1e30))
     return sum_lanes(squares), sum_lanes(counted - counted * (right > rival))
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sparsight.optimizer.training.passes import Wiring, set_parameters, sweep, take_gradient, wire
 from sparsight.optimizer.training.tiles import Tiles
@@ -14,6 +15,7 @@ from sparsight.runtime.plan import Plan
 
 GROW, SHRINK = 1.2, 0.5
 MIN_STEP = 1e-7
+KEEPING = ("mse", "error", "last")
 STRIP = 5  # the generalisation loss is judged every STRIP epochs, as Prechelt does
 
 
@@ -22,6 +24,8 @@ class Schedule(NamedTuple):
     max_generalisation_loss: float = np.inf  # percent; 5 is GL5
     first_step: float = 0.05
     max_step: float = 1.0  # larger steps leave a few huge weights, which int8 cannot hold beside the rest
+    stop_mse: float = 0.0  # on the training set
+    tanh_target: float = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +55,7 @@ def _step(parameters: F32, gradient: F32, previous: F32, steps: F32, worse: bool
 
 @kernel
 def _descend(
-    wiring: Wiring, train: Tiles, validation: Tiles, state: F32, schedule: Schedule, by_error: bool
+    wiring: Wiring, train: Tiles, validation: Tiles, state: F32, schedule: Schedule, keep: int
 ) -> tuple[float, float, float, int]:
     parameters, best, gradient, previous, steps = state[0], state[1], state[2], state[3], state[4]
     last_mse = lowest_validation = lowest = np.inf
@@ -64,14 +68,14 @@ def _descend(
         overfitting = validation_mse > lowest_validation * (1 + schedule.max_generalisation_loss / 100)
         going = epoch < schedule.epochs and not (overfitting and epoch % STRIP == 0)
         train_mse, train_wrong = sweep(wiring, train, going)
-        quality = validation_wrong if by_error else train_mse + validation_mse
+        quality = (train_mse + validation_mse, validation_wrong, -float(epoch))[keep]
         if quality < lowest:
             lowest = quality
             best_wrong, best_validation_wrong = train_wrong + validation_wrong, validation_wrong
             best_squares = train_mse * train.samples + validation_mse * validation.samples
             for index in range(len(best)):
                 best[index] = parameters[index]
-        if not going:
+        if not going or train_mse <= schedule.stop_mse:
             return best_wrong, best_squares, best_validation_wrong, epoch
         take_gradient(wiring, gradient)
         _step(parameters, gradient, previous, steps, train_mse > last_mse, schedule.max_step)
@@ -80,15 +84,20 @@ def _descend(
 
 
 def train(
-    network: Network, samples: Tiles, validation: Tiles, schedule: Schedule, keep: Literal["mse", "error"] = "mse"
+    network: Network,
+    samples: Tiles,
+    validation: Tiles,
+    schedule: Schedule,
+    keep: Literal["mse", "error", "last"] = "mse",
+    first_steps: ArrayLike | None = None,
 ) -> Trained:
-    """Keeps the epoch with the least training plus validation MSE, or with the least validation error."""
+    """Keeps the epoch with the least training plus validation MSE, the one with the least validation error, or the last."""
     state = np.zeros((5, network.connections), np.float32)
     state[:2] = np.concatenate([network.weights, network.biases])
-    state[4] = schedule.first_step
+    state[4] = schedule.first_step if first_steps is None else first_steps
     schedule = Schedule(int(schedule.epochs), *map(float, schedule[1:]))  # one compiled signature
     wrong, squares, validation_wrong, epochs = _descend(
-        wire(Plan(network)), samples, validation, state, schedule, keep == "error"
+        wire(Plan(network), schedule.tanh_target), samples, validation, state, schedule, KEEPING.index(keep)
     )
     total = samples.samples + validation.samples
     best = network.with_weights(state[1, : -network.units], state[1, -network.units :])

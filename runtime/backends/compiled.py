@@ -30,7 +30,7 @@ def _each_int8(scores: I16, features: U8, values: U8, dense: bool, arguments: An
     for index in range(len(features)):
         copy_row(values, features[index], features.shape[1])
         if dense:
-            nodes_int8(scores[index], values, *arguments)
+            nodes_int8(scores[index], values, *arguments[:7])
         else:
             connections_int8(scores[index], values, *arguments)
 
@@ -40,7 +40,7 @@ def _each_float32(scores: F32, features: U8, values: F32, dense: bool, arguments
     for index in range(len(features)):
         to_inputs(values, features[index], features.shape[1], zero)
         if dense:
-            nodes_float32(scores[index], values, *arguments)
+            nodes_float32(scores[index], values, *arguments[:7])
         else:
             connections_float32(scores[index], values, *arguments)
 
@@ -57,17 +57,17 @@ def network_scores(tables: Tables, features: U8, zero: int) -> NDArray[Any]:
     """The kernel's own output for each row of features: int16 or float32."""
     scores = np.empty((len(features), tables.outputs), SCORE_TYPES[tables.precision])
     values: NDArray[Any] = np.zeros(tables.value_count, VALUE_TYPES[tables.precision])
-    dense = tables.hardware == "nodes"
+    dense, arguments = tables.hardware == "nodes", (*tables.arguments[:7], int(tables.tied))
     if tables.precision == "float32":
-        _each_float32(scores, features, values, dense, tables.arguments, zero)  # type: ignore[arg-type]
+        _each_float32(scores, features, values, dense, arguments, zero)  # type: ignore[arg-type]
         return scores
-    batched = 0 if dense else len(features) // BATCH * BATCH
+    batched = len(features) // BATCH * BATCH * tables.batches
     if batched:
         batch, totals = np.zeros(BATCH * tables.value_count, np.uint8), np.empty(BATCH, np.int32)
         _each_batch(
-            scores.reshape(-1), features[:batched].reshape(-1), features.shape[1], batch, (*tables.arguments, totals)
+            scores.reshape(-1), features[:batched].reshape(-1), features.shape[1], batch, (*arguments[:7], totals)
         )  # type: ignore[arg-type]
-    _each_int8(scores[batched:], features[batched:], values, dense, tables.arguments)  # type: ignore[arg-type]
+    _each_int8(scores[batched:], features[batched:], values, dense, arguments)  # type: ignore[arg-type]
     return scores
 
 

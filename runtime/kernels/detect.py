@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sparsight.runtime.jit import inlined, kernel
 from sparsight.runtime.kernels.clock import lap
 from sparsight.runtime.kernels.hits import group_hits
-from sparsight.runtime.kernels.maps import remainder
+from sparsight.runtime.kernels.maps import modulo
 from sparsight.runtime.kernels.scan import scan_view
 from sparsight.runtime.kernels.scan_types import HIT_SCORE, VIEW_ROWS, VIEW_SCALE_Y, VIEW_TOP, Cascade, Frame, Workspace
 from sparsight.runtime.kernels.subset import I32, quotient
@@ -44,7 +44,7 @@ def share_view(view: I32, cascade: Cascade, number: int, part: int, parts: int) 
     """Cut a view down to one part's rows of windows. Returns 0 if it has none. Short views go whole to one part."""
     windows = view[VIEW_ROWS] - cascade.window_rows + 1
     if windows < parts * 4 * cascade.window_rows:
-        return 1 if remainder(number, parts) == part else 0
+        return 1 if modulo(number, parts) == part else 0
     each = (quotient(windows - 1, parts) + 4) & -4  # a multiple of every stride
     view[VIEW_TOP] += part * each * cascade.cell * view[VIEW_SCALE_Y]
     view[VIEW_ROWS] = min(each, windows - part * each) + cascade.window_rows - 1

@@ -4,7 +4,7 @@ Integer values have 7 bits and weights lie within +-127, so a pair of products f
 """
 
 from sparsight.runtime.jit import inlined, vectorised
-from sparsight.runtime.kernels.lanes import dot_bytes, fill, interleave_words, load, repeat_word, store
+from sparsight.runtime.kernels.lanes import dot_bytes, fill, interleave_words, load, load_words, repeat_word, store
 from sparsight.runtime.kernels.subset import F32, I8, I32, U8, U16, f32, i32
 
 RUN = 4  # neighbouring values that share one offset; a 32-bit word of int8, or a 128-bit vector of float32
@@ -36,6 +36,27 @@ def dot_runs_float32(values: F32, offsets: U16, weights: F32, runs: int) -> floa
 
 
 @inlined
+def dot_mirrored_int8(values: U8, offsets: U16, weights: I8, runs: int) -> int:
+    """As `dot_runs_int8`, with each run's weights in reverse."""
+    total = 0
+    for run in range(runs):
+        for index in range(RUN):
+            total += weights[RUN * run + RUN - 1 - index] * i32(values[i32(offsets[run]) + index])
+    return total
+
+
+@inlined
+def dot_mirrored_float32(values: F32, offsets: U16, weights: F32, runs: int) -> float:
+    """As `dot_runs_float32`, with each run's weights in reverse."""
+    total: float = f32(0.0)
+    for run in range(runs):
+        value = values[i32(offsets[run]) :]
+        weight = weights[RUN * run :]
+        total += (weight[3] * value[0] + weight[2] * value[1]) + (weight[1] * value[2] + weight[0] * value[3])
+    return total
+
+
+@inlined
 def dot_row_int8(values: U8, weights: I8, count: int) -> int:
     """Sum of weight times value. `count` is a multiple of ROW_ALIGN."""
     total = 0
@@ -56,7 +77,7 @@ def dot_row_float32(values: F32, weights: F32, count: int) -> float:
 
 
 def _copy_run(out: U8, start: int, source: U8, source_start: int) -> None:
-    store(out, start, load(source, source_start, 1))
+    store(out, start, load_words(source, source_start, 1))
 
 
 @vectorised(_copy_run)
@@ -84,7 +105,7 @@ def interleave_runs(batch: U8, source: U8, starts: I32, count: int) -> None:
 def _dot_runs_batch(totals: I32, batch: U8, spacing: int, offsets: U16, weights: I8, runs: int) -> None:
     sums = fill(0, BATCH)
     for run in range(runs):
-        sums += dot_bytes(load(batch, i32(offsets[run]) * spacing, BATCH), repeat_word(weights, RUN * run, BATCH))
+        sums += dot_bytes(load_words(batch, i32(offsets[run]) * spacing, BATCH), repeat_word(weights, RUN * run, BATCH))
     store(totals, 0, sums)
 
 
@@ -114,7 +135,7 @@ def rescale_batch(totals: I32, bias: int, limit: int, multiplier: int, shift: in
 
 
 def _store_batch(lanes: U8, within: int, values: I32) -> None:
-    others = load(lanes, 0, BATCH) & ~(255 << (8 * within))
+    others = load_words(lanes, 0, BATCH) & ~(255 << (8 * within))
     store(lanes, 0, others + (load(values, 0, BATCH) << (8 * within)))
 
 

@@ -1,4 +1,4 @@
-"""Vectors of float32 or int32 for numba: one value of many samples, held in registers.
+"""Vectors for numba: one value of many samples, held in registers.
 
 Numba's auto-vectoriser keeps a unit's sums in memory between edges. An explicit LLVM vector stays in registers, and
 LLVM splits it to suit any CPU.
@@ -33,7 +33,7 @@ def aligned_zeros(count: int, dtype: type[np.generic]) -> np.typing.NDArray[Any]
 class Lanes(types.Type):  # type: ignore[misc]
     def __init__(self, count: int, element: Any = types.float32) -> None:
         self.count, self.element = count, element
-        self.vector = ir.VectorType(_FLOAT if element == types.float32 else _WORD, count)
+        self.vector = ir.VectorType(_FLOAT if element == types.float32 else ir.IntType(element.bitwidth), count)
         super().__init__(name=f"Lanes({count}, {element})")
 
 
@@ -76,16 +76,36 @@ def fill(_: Any, value: Any, count: Any) -> Any:
     ), generate
 
 
+def _loader(element: Any) -> Any:
+    @_operation
+    def loader(_: Any, array: Any, index: Any, count: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, signature, arguments, signature.return_type.vector), align=1)
+
+        return Lanes(count.literal_value, element or array.dtype)(array, index, count), generate
+
+    return loader
+
+
+load = _loader(None)  # `count` elements of an array, from an index
+load_words = _loader(types.int32)  # the same, of an array's bytes four at a time
+
+
 @_operation
-def load(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """`count` floats, or `count` words from an array of any integers."""
+def convert(_: Any, lanes: Any, kind: Any) -> Any:
+    """To another NumPy type, as a cast in C does."""
+    result = Lanes(lanes.count, kind.instance_type)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, signature.return_type.vector), align=1)
+        if types.float32 in (lanes.element, result.element):
+            cast = builder.sitofp if result.element == types.float32 else builder.fptosi
+        elif result.element.bitwidth < lanes.element.bitwidth:
+            cast = builder.trunc
+        else:
+            cast = builder.sext if lanes.element.signed else builder.zext
+        return cast(arguments[0], result.vector)
 
-    return Lanes(count.literal_value, types.float32 if array.dtype == types.float32 else types.int32)(
-        array, index, count
-    ), generate
+    return result(lanes, kind), generate
 
 
 @_operation
@@ -198,17 +218,6 @@ def interleave_words(_: Any, out: Any, index: Any, array: Any, start: Any, offse
 
 
 @_operation
-def store_bytes(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """The low byte of each lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        narrow = builder.trunc(arguments[2], ir.VectorType(ir.IntType(8), lanes.count))
-        builder.store(narrow, _address(context, builder, signature, arguments, narrow.type), align=1)
-
-    return types.void(array, index, lanes), generate
-
-
-@_operation
 def dot_bytes(_: Any, values: Any, weights: Any) -> Any:
     """In each of 16 lanes, four unsigned bytes times four signed ones. Each pair of products must fit 16 bits."""
 
@@ -245,7 +254,7 @@ Combine = Callable[[Any, Any, Any], Any]
 
 
 def _elementwise(functions: list[Any], floats: Combine | None, integers: Combine | None = None) -> None:
-    """Let Python's own operators take lanes, with lanes or with a scalar."""
+    """Let Python's own operators take lanes, with lanes or with a scalar. Integers count as signed, and wrap."""
 
     @_operation
     def apply(_: Any, left: Any, right: Any) -> Any:
@@ -275,12 +284,17 @@ def _extreme(relation: str) -> tuple[Combine, Combine]:
 
 
 _elementwise([operator.add, operator.iadd], lambda builder, a, b: builder.fadd(a, b, flags=_FUSED), ir.IRBuilder.add)
-_elementwise([operator.sub], lambda builder, a, b: builder.fsub(a, b, flags=_FUSED))
+_elementwise([operator.sub], lambda builder, a, b: builder.fsub(a, b, flags=_FUSED), ir.IRBuilder.sub)
 _elementwise([operator.mul], lambda builder, a, b: builder.fmul(a, b, flags=_FUSED), ir.IRBuilder.mul)
 _elementwise([operator.truediv], ir.IRBuilder.fdiv)
 _elementwise([min], *_extreme("<"))
 _elementwise([max], *_extreme(">"))
-_elementwise([operator.gt], lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))
+_elementwise(  # 1.0 or 0.0; for integers, a mask
+    [operator.gt],
+    lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type),
+    lambda builder, a, b: builder.sext(builder.icmp_signed(">", a, b), a.type),
+)
+_elementwise([operator.xor], None, ir.IRBuilder.xor)
 _elementwise([operator.and_], None, ir.IRBuilder.and_)
 _elementwise([operator.lshift], None, ir.IRBuilder.shl)
 _elementwise([operator.rshift], None, ir.IRBuilder.ashr)

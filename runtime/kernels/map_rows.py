@@ -1,9 +1,14 @@
 """Row primitives that turn a frame into the maps that a cascade reads. Counts are multiples of 16."""
 
+from typing import Any
+
+import numpy as np
+
 from sparsight.runtime.jit import inlined, vectorised
 from sparsight.runtime.kernels.dots import RUN
-from sparsight.runtime.kernels.lanes import dot_bytes, fill, gather_words, load, store_bytes
-from sparsight.runtime.kernels.subset import I8, U8, U16, i32, small_quotient, u16
+from sparsight.runtime.kernels.lanes import convert, dot_bytes, fill, gather_words, load, load_words, store
+from sparsight.runtime.kernels.rows import widened
+from sparsight.runtime.kernels.subset import I8, U8, U16, i32, quotient
 
 BOX = 9  # the side of the neighbourhood whose mean and contrast are removed
 CONTRAST_GAIN = 21 * BOX * BOX  # three mean deviations fill the range of 7 bits
@@ -14,8 +19,10 @@ def _resample_row(out: U8, line: U8, firsts: U16, shares: I8, count: int, runs: 
     for x in range(0, count, 16):
         total = fill(32, 16)
         for run in range(runs):
-            total += dot_bytes(gather_words(line, RUN * run, firsts[x:], 16), load(shares, RUN * (run * count + x), 16))
-        store_bytes(out, x, total >> 6)
+            total += dot_bytes(
+                gather_words(line, RUN * run, firsts[x:], 16), load_words(shares, RUN * (run * count + x), 16)
+            )
+        store(out, x, convert(total >> 6, np.uint8))
 
 
 @vectorised(_resample_row)
@@ -31,7 +38,12 @@ def resample_row(out: U8, line: U8, firsts: U16, shares: I8, count: int, runs: i
         out[x] = total >> 6
 
 
-@inlined
+def _slide_sums(sums: U16, entering: U8, leaving: U8, count: int) -> None:
+    for x in range(0, count, 16):
+        store(sums, x, widened(entering, x) - widened(leaving, x) + load(sums, x, 16))
+
+
+@vectorised(_slide_sums)
 def slide_sums(sums: U16, entering: U8, leaving: U8, count: int) -> None:
     """Move sums of columns down by one row."""
     for x in range(count):
@@ -39,25 +51,55 @@ def slide_sums(sums: U16, entering: U8, leaving: U8, count: int) -> None:
 
 
 @inlined
-def box_sum(sums: U16, x: int) -> int:
-    """BOX sums of columns from `x`."""
-    left = i32(sums[x]) + i32(sums[x + 1]) + i32(sums[x + 2]) + i32(sums[x + 3]) + i32(sums[x + 4])
-    total: int = i32(u16(left + i32(sums[x + 5]) + i32(sums[x + 6]) + i32(sums[x + 7]) + i32(sums[x + 8])))
+def _box_sums(sums: U16, x: int) -> Any:
+    total = load(sums, x, 16)
+    for column in range(1, BOX):
+        total += load(sums, x + column, 16)
     return total
 
 
 @inlined
+def box_start(sums: U16) -> int:
+    """All but the last of the first BOX sums of columns. Each step along a row adds one and drops one."""
+    total = 0
+    for column in range(BOX - 1):
+        total += i32(sums[column])
+    return total
+
+
+def _find_deviations(means: U8, deviations: U8, pixels: U8, sums: U16, count: int) -> None:
+    for x in range(0, count, 16):
+        mean = convert((convert(_box_sums(sums, x) + 40, np.int32) * 809) >> 16, np.int16)
+        pixel = widened(pixels, x)
+        store(means, x, convert(mean, np.uint8))
+        store(deviations, x, convert(max(pixel - mean, mean - pixel), np.uint8))
+
+
+@vectorised(_find_deviations)
 def find_deviations(means: U8, deviations: U8, pixels: U8, sums: U16, count: int) -> None:
     """The mean of the box around each pixel, and the pixel's distance from it."""
+    total = box_start(sums) + 40
     for x in range(count):
-        mean = i32(u16(((box_sum(sums, x) + 40) * 809) >> 16))  # 809 / 65536 is 1 / 81
+        total += i32(sums[x + BOX - 1])
+        mean = (total * 809) >> 16  # 809 / 65536 is 1 / 81
         means[x] = mean
-        deviations[x] = max(i32(pixels[x]), mean) - min(i32(pixels[x]), mean)
+        deviations[x] = abs(i32(pixels[x]) - mean)
+        total -= i32(sums[x])
 
 
-@inlined
+def _standardise(out: U8, pixels: U8, means: U8, sums: U16, count: int) -> None:
+    # Operands are below 2^24, so a float division that is cut to an integer equals the integer division.
+    for x in range(0, count, 16):
+        rest = convert(widened(pixels, x) - widened(means, x), np.float32) * CONTRAST_GAIN
+        contrast = convert(rest / convert(_box_sums(sums, x) + CONTRAST_FLOOR, np.float32), np.int32)
+        store(out, x, convert(min(max(contrast, -63), 63) + 64, np.uint8))
+
+
+@vectorised(_standardise)
 def standardise(out: U8, pixels: U8, means: U8, sums: U16, count: int) -> None:
     """Each pixel less its mean, over the mean deviation in its box, centred on 64."""
+    total = box_start(sums) + CONTRAST_FLOOR
     for x in range(count):
-        contrast = small_quotient((i32(pixels[x]) - i32(means[x])) * CONTRAST_GAIN, box_sum(sums, x) + CONTRAST_FLOOR)
-        out[x] = min(max(contrast, i32(-63)), i32(63)) + 64
+        total += i32(sums[x + BOX - 1])
+        out[x] = min(max(quotient((i32(pixels[x]) - i32(means[x])) * CONTRAST_GAIN, total), -63), 63) + 64
+        total -= i32(sums[x])

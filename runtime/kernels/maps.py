@@ -17,7 +17,7 @@ from sparsight.runtime.kernels.scan_types import (
     Frame,
     Workspace,
 )
-from sparsight.runtime.kernels.subset import I32, U8, i32, quotient, small_quotient
+from sparsight.runtime.kernels.subset import I32, U8, i32, quotient
 
 REACH = BOX >> 1
 CONTRAST_HALO = 2 * REACH  # pixels around the map that its two boxes need
@@ -40,7 +40,7 @@ def row_length(cascade: Cascade, view: I32, map_kind: int) -> int:
 
 
 @inlined
-def remainder(value: int, divisor: int) -> int:
+def modulo(value: int, divisor: int) -> int:
     """For values from 0."""
     rest: int = value - quotient(value, divisor) * divisor
     return rest
@@ -94,18 +94,16 @@ def contrast_row(out: U8, frame: Frame, view: I32, work: Workspace, row: int, co
     deviation_sums = work.sums[count + BOX :]
     newest = row + 2 * CONTRAST_HALO
     for line in range(0 if row == 0 else newest, newest + 1):
-        entering = remainder(line, RING) * count
-        leaving = remainder(line + 1, RING) * count
+        entering = modulo(line, RING) * count
+        leaving = modulo(line + 1, RING) * count
         view_row(pixels[entering:], frame, view, work, line - CONTRAST_HALO, count)
         slide_sums(work.sums, pixels[entering:], pixels[leaving:], count)
         if line >= 2 * REACH:
-            centres = pixels[remainder(line - REACH, RING) * count + REACH :]
-            find_deviations(
-                means[remainder(line, REACH + 1) * count :], deviations[entering:], centres, work.sums, count
-            )
+            centres = pixels[modulo(line - REACH, RING) * count + REACH :]
+            find_deviations(means[modulo(line, REACH + 1) * count :], deviations[entering:], centres, work.sums, count)
             slide_sums(deviation_sums, deviations[entering:], deviations[leaving:], count)
-    centres_now = pixels[remainder(newest - CONTRAST_HALO, RING) * count + CONTRAST_HALO :]
-    means_now = means[remainder(newest - REACH, REACH + 1) * count + REACH :]
+    centres_now = pixels[modulo(newest - CONTRAST_HALO, RING) * count + CONTRAST_HALO :]
+    means_now = means[modulo(newest - REACH, REACH + 1) * count + REACH :]
     standardise(out, centres_now, means_now, deviation_sums, count - 2 * CONTRAST_HALO)
 
 
@@ -133,7 +131,7 @@ def gradient_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Works
                 falling += energies[STRIP + x]
                 upright += energies[2 * STRIP + x]
                 rising += energies[3 * STRIP + x]
-            gain = small_quotient(127 << 16, flat + falling + upright + rising + cascade.energy_floor)
+            gain = quotient(127 << 16, flat + falling + upright + rising + cascade.energy_floor)
             shares = out[ORIENTATIONS * (left + index) :]
             shares[0] = (flat * gain) >> 16
             shares[1] = (falling * gain) >> 16

@@ -9,6 +9,8 @@ from sparsight.runtime.jit import inlined, kernel
 from sparsight.runtime.kernels.dots import (
     BATCH,
     RUN,
+    dot_mirrored_float32,
+    dot_mirrored_int8,
     dot_row_float32,
     dot_row_int8,
     dot_runs_batch,
@@ -42,14 +44,30 @@ def rescale(total: int, bias: int, limit: int, multiplier: int) -> int:
 
 @kernel
 def connections_int8(
-    scores: I16, values: U8, first: int, hidden: int, outputs: int, units: I32, offsets: U16, weights: I8, curves: U8
+    scores: I16,
+    values: U8,
+    first: int,
+    hidden: int,
+    outputs: int,
+    units: I32,
+    offsets: U16,
+    weights: I8,
+    curves: U8,
+    tied: int,
 ) -> None:
     """Time follows the runs of live connections. Hidden values are stored from index `first`."""
     done = 0
+    listed = 0
     for index in range(hidden + outputs):
         unit = units[index * INT8_COLUMNS :]
         runs = unit[LENGTH]
-        total = dot_runs_int8(values, offsets[done:], weights[RUN * done :], runs)
+        total = dot_runs_int8(values, offsets[listed:], weights[RUN * done :], runs)
+        listed += runs
+        if tied == 1:  # then the number of runs that mirror another unit's, where its weights start, and their offsets
+            borrowed = i32(offsets[listed])
+            twin = weights[RUN * i32(offsets[listed + 1]) :]
+            total += dot_mirrored_int8(values, offsets[listed + 2 :], twin, borrowed)
+            listed += borrowed + 2
         position = rescale(total, unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
         if index < hidden:
             values[first + index] = curves[unit[CURVE] + (position >> 22)]
@@ -78,14 +96,30 @@ def nodes_int8(
 
 @kernel
 def connections_float32(
-    scores: F32, values: F32, first: int, hidden: int, outputs: int, units: I32, offsets: U16, weights: F32, biases: F32
+    scores: F32,
+    values: F32,
+    first: int,
+    hidden: int,
+    outputs: int,
+    units: I32,
+    offsets: U16,
+    weights: F32,
+    biases: F32,
+    tied: int,
 ) -> None:
     """Time follows the runs of live connections. Hidden values are stored from index `first`."""
     done = 0
+    listed = 0
     for index in range(hidden + outputs):
         unit = units[index * FLOAT32_COLUMNS :]
         runs = unit[LENGTH]
-        total = dot_runs_float32(values, offsets[done:], weights[RUN * done :], runs) + biases[index]
+        total = dot_runs_float32(values, offsets[listed:], weights[RUN * done :], runs) + biases[index]
+        listed += runs
+        if tied == 1:  # then the number of runs that mirror another unit's, where its weights start, and their offsets
+            borrowed = i32(offsets[listed])
+            twin = weights[RUN * i32(offsets[listed + 1]) :]
+            total += dot_mirrored_float32(values, offsets[listed + 2 :], twin, borrowed)
+            listed += borrowed + 2
         if index < hidden:
             values[first + index] = fast_activate(total, unit[CURVE])
         else:

@@ -1,6 +1,11 @@
 """Row primitives for pixels. These definitions are the reference for the SIMD bodies in the exported C."""
 
-from sparsight.runtime.jit import inlined
+from typing import Any
+
+import numpy as np
+
+from sparsight.runtime.jit import inlined, portable, vectorised
+from sparsight.runtime.kernels.lanes import convert, fill, load, store
 from sparsight.runtime.kernels.subset import I8, I32, U8, U16, i32
 
 ORIENTATIONS = 4
@@ -15,6 +20,26 @@ def copy_row(out: U8, source: U8, count: int) -> None:
 
 
 @inlined
+def widened(pixels: U8, start: int) -> Any:
+    """For numba's bodies: 16 pixels as lanes of 16 bits."""
+    return convert(load(pixels, start, 16), np.int16)
+
+
+def _blend_rows(out: U8, rows: U8, stride: int, step: int, count: int, weights: U16, taps: int) -> None:
+    if count < 16 or step != 1:
+        _blend_any_rows(out, rows, stride, step, count, weights, taps)
+        return
+    for x in range(0, count, 32):  # two groups at a time, which overlap at the end of a row
+        left, right = min(x, count - 16), min(x + 16, count - 16)
+        first = second = convert(fill(128, 16), np.int16)
+        for tap in range(taps):
+            first += widened(rows, tap * stride + left) * weights[tap]
+            second += widened(rows, tap * stride + right) * weights[tap]
+        store(out, left, convert(first >> 8, np.uint8))
+        store(out, right, convert(second >> 8, np.uint8))
+
+
+@vectorised(_blend_rows)
 def blend_rows(out: U8, rows: U8, stride: int, step: int, count: int, weights: U16, taps: int) -> None:
     """Weighted mean of `taps` rows of `count` pixels. The weights sum to 256, so sums fit 16 bits."""
     for x in range(count):
@@ -22,6 +47,9 @@ def blend_rows(out: U8, rows: U8, stride: int, step: int, count: int, weights: U
         for tap in range(taps):
             total += i32(weights[tap]) * i32(rows[tap * stride + x * step])
         out[x] = total >> 8
+
+
+_blend_any_rows = portable(blend_rows)
 
 
 @inlined
@@ -70,6 +98,41 @@ def mid_ranks(ranks: U8, histogram: U16, scale: int) -> None:
 
 
 @inlined
+def _edge_sums(above: U8, stride: int, height: int, threshold: int) -> Any:
+    flat = falling_sum = upright = rising_sum = convert(fill(0, 16), np.int16)
+    for y in range(height):
+        top, middle, bottom = y * stride, (y + 1) * stride, (y + 2) * stride
+        falling, rising = (
+            widened(above, bottom + 2) - widened(above, top),
+            widened(above, top + 2) - widened(above, bottom),
+        )
+        dx = falling + rising + ((widened(above, middle + 2) - widened(above, middle)) << 1)
+        dy = falling - rising + ((widened(above, bottom + 1) - widened(above, top + 1)) << 1)
+        across, down = max(dx, 0 - dx) >> 2, max(dy, 0 - dy) >> 2
+        major, minor = max(across, down), min(across, down)
+        energy = max(major + ((minor * 5) >> 5), (major * 27 + minor * 18) >> 5)
+        energy = energy & (energy > threshold)
+        slanted = energy & ((minor << 7) > major * 53)
+        rises, stands = slanted & ((dx ^ dy) >> 15), (energy - slanted) & (down > across)
+        flat, falling_sum = flat + energy - slanted - stands, falling_sum + slanted - rises
+        upright, rising_sum = upright + stands, rising_sum + rises
+    return flat, falling_sum, upright, rising_sum
+
+
+def _add_edges(sums: I32, above: U8, stride: int, step: int, count: int, height: int, threshold: int) -> None:
+    if count < 16 or step != 1:
+        _add_any_edges(sums, above, stride, step, count, height, threshold)
+        return
+    for x in range(0, count, 16):
+        left = min(x, count - 16)
+        for start in range(0, max(height, 1), 64):  # 16-bit sums hold 64 rows of energy
+            totals = _edge_sums(above[start * stride + left :], stride, min(height - start, 64), threshold)
+            for orientation in range(ORIENTATIONS):
+                place, total = orientation * STRIP + left, convert(totals[orientation], np.int32)
+                store(sums, place, total + load(sums, place, 16) if start else total)
+
+
+@vectorised(_add_edges)
 def add_edges(sums: I32, above: U8, stride: int, step: int, count: int, height: int, threshold: int) -> None:
     """Edge energy of `count` columns over `height` rows, into a row of STRIP sums for each orientation.
 
@@ -98,3 +161,6 @@ def add_edges(sums: I32, above: U8, stride: int, step: int, count: int, height: 
                 diagonal = 128 * minor > 53 * major  # tan(22.5 degrees) is 53 / 128
                 orientation = (3 if (dx ^ dy) < 0 else 1) if diagonal else (2 if down > across else 0)
                 sums[orientation * STRIP + x] += energy
+
+
+_add_any_edges = portable(add_edges)

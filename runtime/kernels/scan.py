@@ -17,7 +17,7 @@ from sparsight.runtime.kernels.dots import (
 )
 from sparsight.runtime.kernels.face import AREA, face_features
 from sparsight.runtime.kernels.hits import keep_hit
-from sparsight.runtime.kernels.maps import begin_map, map_row, remainder
+from sparsight.runtime.kernels.maps import begin_map, map_row, modulo
 from sparsight.runtime.kernels.networks import BIAS, INT8_COLUMNS, LENGTH, LIMIT, MULTIPLIER, SCORE_LIMIT
 from sparsight.runtime.kernels.rows import copy_row
 from sparsight.runtime.kernels.scan_types import (
@@ -48,7 +48,7 @@ from sparsight.runtime.kernels.scan_types import (
     Frame,
     Workspace,
 )
-from sparsight.runtime.kernels.subset import I32, U8, U16, i32, quotient
+from sparsight.runtime.kernels.subset import I8, I32, U8, U16, i32, quotient
 
 QUEUE = 5 * BATCH  # less than a batch waits, and a batch adds up to four finer windows for each of its own
 PRIORS = BATCH  # in `places`, after the places: the scores so far, then each output of the stage
@@ -65,28 +65,41 @@ def band_pitch(cascade: Cascade, view: I32) -> int:
 
 
 @inlined
-def run_stage(cascade: Cascade, stage: I32, source: U8, spacing: int, offsets: U16, work: Workspace) -> None:
-    """A network of ReLU units on BATCH windows. Its first units read `source` through `offsets`."""
+def ramp_units(values: U8, first: int, end: int, units: I32, source: U8, offsets: U16, weights: I8, totals: I32) -> int:
+    """ReLU units `first` to `end` on BATCH windows. Returns how many runs they have."""
+    done = 0
+    for index in range(first, end):
+        unit = units[index * INT8_COLUMNS :]
+        runs = unit[LENGTH]
+        dot_runs_batch(totals, source, RUN, offsets[done:], weights[RUN * done :], runs)
+        rescale_batch(totals, unit[BIAS], unit[LIMIT], unit[MULTIPLIER], 23)
+        store_batch(values[(index & -RUN) * BATCH :], index & (RUN - 1), totals)
+        done += runs
+    return done
+
+
+@inlined
+def run_stage(cascade: Cascade, stage: I32, source: U8, offsets: U16, work: Workspace) -> None:
+    """A stage's network on BATCH windows. Its readers find their runs in `source`, at `offsets` words."""
+    units = cascade.units[stage[STAGE_FIRST_UNIT] * INT8_COLUMNS :]
     own_offsets = cascade.offsets[stage[STAGE_FIRST_RUN] :]
     weights = cascade.weights[RUN * stage[STAGE_FIRST_RUN] :]
-    readers = stage[STAGE_READERS]
+    values = work.batch[stage[STAGE_FIRST_HIDDEN] * BATCH :]
+    totals = work.totals
     hidden = stage[STAGE_HIDDEN]
-    done = 0
-    for index in range(hidden + stage[STAGE_OUTPUTS]):
-        unit = cascade.units[(stage[STAGE_FIRST_UNIT] + index) * INT8_COLUMNS :]
-        if index < readers:
-            dot_runs_batch(work.totals, source, spacing, offsets[done:], weights[RUN * done :], unit[LENGTH])
-        else:
-            dot_runs_batch(work.totals, work.batch, BATCH, own_offsets[done:], weights[RUN * done :], unit[LENGTH])
+    done = ramp_units(values, 0, stage[STAGE_READERS], units, source, offsets, weights, totals)
+    for mixer in range(stage[STAGE_READERS], hidden):
+        done += ramp_units(
+            values, mixer, mixer + 1, units, work.batch, own_offsets[done:], weights[RUN * done :], totals
+        )
+    for output in range(stage[STAGE_OUTPUTS]):
+        unit = units[(hidden + output) * INT8_COLUMNS :]
+        dot_runs_batch(totals, work.batch, RUN, own_offsets[done:], weights[RUN * done :], unit[LENGTH])
+        rescale_batch(totals, unit[BIAS], unit[LIMIT], unit[MULTIPLIER], 16)
         done += unit[LENGTH]
-        rescale_batch(work.totals, unit[BIAS], unit[LIMIT], unit[MULTIPLIER], 23 if index < hidden else 16)
-        if index < hidden:
-            within = index & (RUN - 1)
-            store_batch(work.batch[(stage[STAGE_FIRST_HIDDEN] + index - within) * BATCH :], within, work.totals)
-        else:
-            outputs = work.places[OUTPUTS + (index - hidden) * BATCH :]
-            for lane in range(BATCH):
-                outputs[lane] = work.totals[lane] - SCORE_LIMIT
+        outputs = work.places[OUTPUTS + output * BATCH :]
+        for lane in range(BATCH):
+            outputs[lane] = totals[lane] - SCORE_LIMIT
 
 
 @inlined
@@ -128,15 +141,16 @@ def pass_on(cascade: Cascade, number: int, view: I32, work: Workspace, count: in
     threshold = stage[STAGE_THRESHOLD] - cascade.leniency
     carry = stage[STAGE_CARRY]
     survivors = 0
+    passed = work.totals
+    for lane in range(BATCH):
+        places[PRIORS + lane] = places[OUTPUTS + lane] + ((places[PRIORS + lane] * carry) >> 4)
     for lane in range(count):
-        score = places[OUTPUTS + lane] + ((places[PRIORS + lane] * carry) >> 4)
-        places[PRIORS + lane] = score
-        work.totals[survivors] = lane  # without a branch, which would be mispredicted
-        survivors += 1 if score >= threshold else 0
+        passed[survivors] = lane  # without a branch, which would be mispredicted
+        survivors += 1 if places[PRIORS + lane] >= threshold else 0
     work.judged[number] += count
     if number + 1 == cascade.stage_count:
         for index in range(survivors):
-            add_hit(cascade, stage, view, work, work.totals[index])
+            add_hit(cascade, stage, view, work, passed[index])
         return
     queue = work.queues[2 * QUEUE * (number + 1) :]
     waiting = work.waiting[number + 1]
@@ -146,9 +160,9 @@ def pass_on(cascade: Cascade, number: int, view: I32, work: Workspace, count: in
     last_row = view[VIEW_ROWS] - cascade.window_rows
     for index in range(survivors):
         for copy in range(copies):
-            place = places[work.totals[index]] + finer * (((copy >> 1) << 16) + (copy & 1))
+            place = places[passed[index]] + finer * (((copy >> 1) << 16) + (copy & 1))
             queue[waiting] = place
-            queue[QUEUE + waiting] = places[PRIORS + work.totals[index]]
+            queue[QUEUE + waiting] = places[PRIORS + passed[index]]
             waiting += 1 if (place & 65535) <= last_column and (place >> 16) <= last_row else 0
     work.waiting[number + 1] = waiting
 
@@ -208,7 +222,7 @@ def judge_queues(
         elif equalising == 1:
             for lane in range(count):
                 gather_equalised(cascade, frame, view, work, lane)
-        run_stage(cascade, stage, work.batch, BATCH, cascade.offsets[stage[STAGE_FIRST_RUN] :], work)
+        run_stage(cascade, stage, work.batch, cascade.offsets[stage[STAGE_FIRST_RUN] :], work)
         pass_on(cascade, number, view, work, count)
         lap(work.spent, number)
 
@@ -218,18 +232,20 @@ def scan_band(cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: i
     """All windows whose top lies in the band's first `rows` rows. The band starts at row `top` of the map."""
     stage = cascade.stages
     stride = stage[STAGE_STRIDE]
+    places = work.places
+    pitch = band_pitch(cascade, view)
     apart = quotient(RUN, cascade.depth)  # cells between the windows of a batch
     columns = view[VIEW_COLUMNS] - cascade.window_columns + 1
     for row in range(0, rows, stride):
         for phase in range(0, apart, stride):
             for left in range(phase, columns, BATCH * apart):
-                count = min(quotient(columns - left + apart - 1, apart), BATCH)
+                count = BATCH if left + BATCH * apart <= columns else quotient(columns - left + apart - 1, apart)
                 for lane in range(BATCH):
-                    work.places[lane] = ((top + row) << 16) + left + lane * apart
-                    work.places[PRIORS + lane] = 0
+                    places[lane] = ((top + row) << 16) + left + lane * apart
+                    places[PRIORS + lane] = 0
                 if stage[STAGE_EQUALISED] == 0:
-                    corner = work.band[row * band_pitch(cascade, view) + left * cascade.depth :]
-                    run_stage(cascade, stage, corner, RUN, work.direct, work)
+                    corner = work.band[row * pitch + left * cascade.depth :]
+                    run_stage(cascade, stage, corner, work.direct, work)
                     pass_on(cascade, 0, view, work, count)
                 else:
                     for lane in range(count):
@@ -250,8 +266,8 @@ def scan_view(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_ki
     done = 0
     for index in range(stage[STAGE_READERS]):
         for run in range(done, done + cascade.units[index * INT8_COLUMNS + LENGTH]):
-            offset = i32(cascade.offsets[run])
-            work.direct[run] = quotient(quotient(offset, length) * pitch + remainder(offset, length), RUN)
+            offset = quotient(i32(cascade.offsets[run]) * RUN, BATCH)
+            work.direct[run] = quotient(quotient(offset, length) * pitch + modulo(offset, length), RUN)
         done += cascade.units[index * INT8_COLUMNS + LENGTH]
     for index in range(cascade.stage_count + 1):
         work.waiting[index] = 0

@@ -16,7 +16,6 @@ F32 = NDArray[np.float32]
 
 # Numba keeps unsigned operands unsigned and widens the rest to 64 bits; these casts give it C's types.
 i32: Any = np.int32
-u16: Any = np.uint16  # for a value that is known to fit, so that a vector holds twice as many
 f32: Any = np.float32
 
 
@@ -26,16 +25,5 @@ def quotient(_: Any, dividend: Any, divisor: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.sdiv(*arguments)
-
-    return types.int32(types.int32, types.int32), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def small_quotient(_: Any, dividend: Any, divisor: Any) -> Any:
-    """`quotient` for operands below 2^24. There a float32 division gives the same result, and it vectorises."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats = (context.cast(builder, argument, types.int32, types.float32) for argument in arguments)
-        return context.cast(builder, builder.fdiv(*floats), types.float32, types.int32)
 
     return types.int32(types.int32, types.int32), generate

@@ -147,6 +147,16 @@
     total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
     return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
 
+/* == dot_mirrored_int8 == */
+    const __m128i reverse = _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12);
+    __m128i total = _mm_setzero_si128();
+    for (; runs >= 4; runs -= 4, offsets += 4, weights += 16) {
+        const __m128i products = _mm_maddubs_epi16(gather_4(values, offsets), _mm_shuffle_epi8(LOAD_128(weights), reverse));
+        total = _mm_add_epi32(total, _mm_madd_epi16(products, _mm_set1_epi16(1)));
+    }
+    total = _mm_hadd_epi32(total, total);
+    return _mm_cvtsi128_si32(_mm_hadd_epi32(total, total)) + dot_mirrored_int8_portable(values, offsets, weights, runs);
+
 /* == dot_runs_float32 == */
     __m256 first = _mm256_setzero_ps(), second = first;
     __m128 total = _mm_setzero_ps();
@@ -224,6 +234,7 @@
     STORE_256(totals + 8, second);
 
 /* == rescale_batch == */
+#pragma GCC unroll 2
     for (int32_t lane = 0; lane < BATCH; lane += 8) {
         __m256i sums = _mm256_add_epi32(LOAD_256(totals + lane), _mm256_set1_epi32(bias));
         sums = _mm256_min_epi32(_mm256_max_epi32(sums, _mm256_setzero_si256()), _mm256_set1_epi32(limit));
@@ -233,6 +244,7 @@
 
 /* == store_batch == */
     const __m256i shift = _mm256_set1_epi32(8 * within), mask = _mm256_sllv_epi32(_mm256_set1_epi32(255), shift);
+#pragma GCC unroll 2
     for (int32_t lane = 0; lane < BATCH; lane += 8) {
         const __m256i others = _mm256_andnot_si256(mask, LOAD_256(lanes + RUN * lane));
         STORE_256(lanes + RUN * lane, _mm256_or_si256(others, _mm256_sllv_epi32(LOAD_256(values + lane), shift)));

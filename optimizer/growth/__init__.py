@@ -1,0 +1,1 @@
+"""The constructive cascade networks of Khoo and Gedeon: LoCC and SymLoCC."""

@@ -1,0 +1,139 @@
+"""Making and training individuals. Each has its own random stream, so any thread or machine may make it."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsight.optimizer.data.splits import Part, Splits
+from sparsight.optimizer.search.operators import apply_operators, draw_operators, prune
+from sparsight.optimizer.search.references import one_hidden_layer, reference_network, reinitialised
+from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.training.adam import Learner
+from sparsight.optimizer.training.rprop import Schedule, Trained, train
+from sparsight.optimizer.training.tiles import Tiles
+from sparsight.runtime.activations import RELU
+from sparsight.runtime.network import Network
+
+Rng = np.random.Generator
+Offspring = tuple[Trained, Sequence[str]]  # and the operators that made it
+
+OFFSPRING, SELECTION, REFERENCE, NOISE = range(4)  # random streams
+
+
+def stream(settings: Settings, kind: int, number: int) -> Rng:
+    return np.random.default_rng([kind, number, settings.seed])
+
+
+class Breeder:
+    """The paper's way: iRprop+ on the squared error, from copies of the reference."""
+
+    GL_ALPHA = 5.0
+    FRESH_STEP, INHERITED_STEP = 0.05, 0.002  # Rprop's first step; a large one would throw trained weights away
+
+    def __init__(self, settings: Settings, splits: Splits, start: Network | None) -> None:
+        self.settings, self.splits, self.start = settings, splits, start
+        self.train, self.validation = splits.tiles(splits.train), splits.tiles(splits.validation)
+
+    def _fresh(self, rng: Rng) -> Network:
+        return reference_network(self.splits.features, self.splits.outputs, rng)
+
+    def _learn(self, network: Network, first_step: float) -> Trained:
+        stop = np.inf if self.settings.method == "pr" else self.GL_ALPHA
+        return train(network, self.train, self.validation, Schedule(self.settings.epochs, stop, first_step))
+
+    def founder(self, number: int) -> Offspring:
+        rng = stream(self.settings, OFFSPRING, number)
+        if self.start:
+            return self._learn(
+                apply_operators(self.start, self.splits.features.shape, ["jog-weights"], rng), self.INHERITED_STEP
+            ), ()
+        return self._learn(self._fresh(rng), self.FRESH_STEP), ()
+
+    def child(self, number: int, parent: Network, probabilities: dict[str, float]) -> Offspring:
+        rng, shape = stream(self.settings, OFFSPRING, number), self.splits.features.shape
+        operators = draw_operators(probabilities, rng) if probabilities else []
+        network = (
+            apply_operators(parent, shape, operators, rng)
+            if operators
+            else prune(parent, shape, self.settings.prune_share)
+        )
+        return self._retrain(network, rng), operators
+
+    def _retrain(self, network: Network, rng: Rng) -> Trained:
+        if self.start or self.settings.task == "face":
+            return self._learn(network, self.INHERITED_STEP)
+        return self._learn(reinitialised(network, rng), self.FRESH_STEP)
+
+    @functools.cached_property
+    def _judged(self) -> Tiles:
+        return self.splits.tiles(self.splits.validation, self.splits.test)
+
+    def reference(self, number: int) -> Trained:
+        """A candidate for the reference, at its best epoch on D_val and D_test together."""
+        network = self._fresh(stream(self.settings, REFERENCE, number))
+        return train(network, self.train, self._judged, Schedule(self.settings.epochs), keep="error")
+
+
+class SeededBreeder(Breeder):
+    """The default: founders are pruned to sizes all along the front, and ReLU units learn by Adam from noisy samples."""
+
+    NOISE = 0.4  # of each feature's deviation
+    NOISY_SAMPLES = 30_000  # the training set is repeated with fresh noise up to this many
+    FOUNDER_SAMPLES, CHILD_SAMPLES = 6000, 600  # for each of `settings.epochs`
+    RATE, DECAY = 0.02, 0.25
+    LEAST_RUNS = 6
+
+    @functools.cached_property
+    def _noisy(self) -> Tiles:
+        rng, (features, labels) = stream(self.settings, NOISE, 0), self.splits.train
+        scales, copies = (self.NOISE * features[:5000].std(axis=0)).astype(np.float32), []
+        for _ in range(max(self.NOISY_SAMPLES // len(labels), 1)):
+            for rows in np.array_split(rng.permutation(len(labels)), len(labels) // 4096 + 1):
+                noisy = features[rows] + scales * rng.standard_normal((len(rows), features.shape[1]), np.float32)
+                copies.append(Part(np.clip(np.rint(noisy), 0, 127).astype(np.uint8), labels[rows]))
+        return self.splits.tiles(*copies)
+
+    def _learner(self, network: Network, rng: Rng) -> Learner:
+        return Learner(network, rng, self.DECAY, logits=network.outputs)
+
+    def _scored(self, network: Network) -> Trained:
+        """Networks fit the training set almost perfectly, so only validation samples count, and near misses a little."""
+        trained = train(network, self.validation, self.validation, Schedule(0))
+        return dataclasses.replace(trained, error=(trained.error + trained.mse) / 2)
+
+    def _rectified(self, network: Network, rng: Rng) -> Network:
+        activations = np.where(np.arange(network.units) < network.hidden, RELU, network.activations)
+        weights = rng.normal(size=len(network.weights)) / np.sqrt(np.diff(network.starts))[network.targets]
+        return dataclasses.replace(network, weights=weights.astype(np.float32), activations=activations)
+
+    def founder(self, number: int) -> Offspring:
+        settings, rng = self.settings, stream(self.settings, OFFSPRING, number)
+        share, samples = 1 - number / max(settings.population - 1, 1), self.FOUNDER_SAMPLES * settings.epochs
+        inputs, outputs = self.splits.features.count, self.splits.outputs
+        network = self.start or self._rectified(self._fresh(rng), rng)
+        most = inputs * 8 if settings.by_nodes else Learner(network, rng).runs
+        runs = round(self.LEAST_RUNS * outputs * (most / self.LEAST_RUNS / outputs) ** share)
+        if not self.start and (settings.by_nodes or share < 0.9):
+            # Few wide units are faster than many narrow ones, and pruning finds their fields.
+            hidden = (
+                round(32**share) if settings.by_nodes else max(round(np.sqrt(runs) * rng.uniform(0.4, 0.9)), outputs)
+            )
+            network = self._rectified(one_hidden_layer(np.ones((hidden, inputs), bool), outputs, rng), rng)
+        learner = self._learner(network, rng)
+        learner.learn(self._noisy, samples // 6, self.RATE, self.RATE)
+        if self.start or not settings.by_nodes:
+            learner.prune_to(runs, self._noisy, samples // 2, self.RATE)
+        learner.learn(self._noisy, samples // 3, self.RATE, 0)
+        live = learner.network.live_part()[0]
+        return self._scored(live if len(live.sources) else network), ()
+
+    def _retrain(self, network: Network, rng: Rng) -> Trained:
+        learner = self._learner(network, rng)
+        learner.learn(self._noisy, self.CHILD_SAMPLES * self.settings.epochs, self.RATE, 0)
+        return self._scored(learner.network)
+
+
+def make_breeder(settings: Settings, splits: Splits, start: Network | None) -> Breeder:
+    return (SeededBreeder if settings.method == "seeded" else Breeder)(settings, splits, start)
