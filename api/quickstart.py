@@ -1,5 +1,6 @@
 """The whole flow on the sample that scikit-image ships, with no download."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,9 +22,10 @@ from sparsight.runtime.loading import load_model
 from sparsight.runtime.video import open_source, writing_video
 from sparsight.workflow import optimize
 
-GENERATIONS = 100
+GENERATIONS = 60
+LATENCY_BUDGET = math.inf  # a scan needs the most accurate member
 CLIP_FRAMES, CLIP_RATE, CLIP_SIZE = 75, 25, (640, 480)
-LEAST_FACE = 64
+LEAST_FACE = 110
 
 
 class Quickstart:
@@ -47,7 +49,7 @@ class Quickstart:
 
     def select(self, run: Run) -> Member:
         save_figure(front_figure(run), self.paths["plot"])
-        member = choose(run, Budget())
+        member = choose(run, Budget(latency_ns=LATENCY_BUDGET))
         run.model(member).save(self.paths["model"], overwrite=self._force)
         return member
 

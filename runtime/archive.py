@@ -13,7 +13,7 @@ from sparsight.runtime import store
 from sparsight.runtime.cascade import DetectorCard, DetectorModel
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, write_atomically
-from sparsight.runtime.model import Card, Fraction, Model
+from sparsight.runtime.model import Card, Fraction, Model, ScanLogits
 from sparsight.runtime.network import Network
 
 RUN_FILE = "run.zip"
@@ -44,6 +44,7 @@ class Member(Figures, frozen=True, kw_only=True):
     costs: tuple[float, ...]  # the run's objectives, as the search saw them
     ranges: tuple[tuple[float, float], ...] = ()
     confidence: Fraction | None = None
+    scan_logits: ScanLogits = (0.0, 4.0)
     detector: DetectorCard | None = None  # its stages name networks of the run
 
     def with_figures(self, figures: Figures) -> "Member":
@@ -133,5 +134,8 @@ class Run:
         index = [known.id for known in self.everyone].index(member.id)
         require(index < len(self.networks), "a member has no network")
         return Model(
-            self.networks[index], msgspec.structs.replace(card, ranges=member.ranges, confidence=member.confidence)
+            self.networks[index],
+            msgspec.structs.replace(
+                card, ranges=member.ranges, confidence=member.confidence, scan_logits=member.scan_logits
+            ),
         )

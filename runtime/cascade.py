@@ -14,6 +14,7 @@ from sparsight.runtime.activations import RELU
 from sparsight.runtime.errors import require
 from sparsight.runtime.features import FaceFeatures, Task
 from sparsight.runtime.kernels.dots import BATCH, RUN
+from sparsight.runtime.kernels.hits import hit_capacity
 from sparsight.runtime.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.kernels.rows import ORIENTATIONS
 from sparsight.runtime.kernels.scan import MAX_OUTPUTS
@@ -23,6 +24,7 @@ from sparsight.runtime.network import MAX_WEIGHT, Network
 from sparsight.runtime.plan import Plan
 from sparsight.runtime.tables import Tables, pack
 
+LEAST_CAPACITY = 1024
 Sixteenths = Annotated[int, Meta(ge=0, le=16)]
 
 
@@ -87,6 +89,7 @@ class DetectorCard(msgspec.Struct, frozen=True, kw_only=True):
     min_size: Annotated[int, Meta(ge=1, le=4096)] = 20  # the least height that is sought by default
     joining: Annotated[int, Meta(ge=1, le=16)] = 6  # see `group_hits`
     swallowing: Annotated[int, Meta(ge=1, le=17)] = 8
+    least_capacity: Annotated[int, Meta(ge=16, le=1 << 20)] = LEAST_CAPACITY  # of the buffer of hits
     evidence_at_half: Annotated[int, Meta(ge=1, le=1 << 30)] = 1024  # score = evidence / (evidence + this)
     threshold: Fraction = 0.5
     frame: tuple[Annotated[int, Meta(ge=1, le=8192)], Annotated[int, Meta(ge=1, le=8192)]] = (
@@ -160,6 +163,9 @@ class DetectorModel(Stored):
     @property
     def equalising(self) -> bool:
         return any(stage.equalised for stage in self.card.stages)
+
+    def capacity(self, width: int, height: int) -> int:
+        return hit_capacity(width, height, self.card.least_capacity)
 
     def zero(self, stage: Stage) -> int:
         return FaceFeatures.zero if stage.equalised else self.card.geometry.zero

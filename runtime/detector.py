@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sparsight.runtime.activations import logistic
 from sparsight.runtime.backends.base import Backend
 from sparsight.runtime.backends.scanners import Scanner
-from sparsight.runtime.backends.sliding import SlidingScanner
+from sparsight.runtime.backends.sliding import EVIDENCE_AT_HALF, SlidingScanner
 from sparsight.runtime.cascade import DetectorModel, evidence_scores
 from sparsight.runtime.detections import Detections
 from sparsight.runtime.errors import SparsightError, require
@@ -76,6 +76,7 @@ class BaseDetector:
     def __init__(self, model: AnyModel, engine: Scanner | Backend) -> None:
         self.model = model
         self._engine: Any = engine
+        self._half = EVIDENCE_AT_HALF if isinstance(model, Model) else model.card.evidence_at_half
         self._scanner = SlidingScanner(model, self._engine) if isinstance(model, Model) else self._engine
 
     @property
@@ -143,7 +144,7 @@ class BaseDetector:
             require(mask.shape == frame.shape, f"the mask has shape {mask.shape}, but the frame has {frame.shape}")
         found: Found = self._scanner.scan(frame, limits) if frame.size else Found(np.empty((0, 5), np.int32), False)
         scores, boxes = (
-            evidence_scores(found.boxes[:, 0], self.model.card.evidence_at_half),
+            evidence_scores(found.boxes[:, 0], self._half),
             found.boxes[:, 1:].astype(np.float64),
         )
         kept = scores >= threshold
@@ -162,7 +163,7 @@ class BaseDetector:
             return Detections(xywh, BaseClassifier(self.model, self._engine).score(frame, boxes))
         if len(regions):
             found = self._scanner.verify(frame, regions)
-            scores[inside] = evidence_scores(found[:, 0], self.model.card.evidence_at_half)
+            scores[inside] = evidence_scores(found[:, 0], self._half)
             xywh[scores > 0] = found[found[:, 0] > 0, 1:]
         return Detections(xywh, scores)
 

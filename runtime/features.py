@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.runtime.jit import kernel
-from sparsight.runtime.kernels.car import CELLS, SUMS_LENGTH, car_features
+from sparsight.runtime.kernels.car import CELLS, ENERGIES_LENGTH, car_features
 from sparsight.runtime.kernels.face import AREA, SIDE, face_features
-from sparsight.runtime.kernels.identity import PIXELS_LENGTH, PLANE, identity_features
+from sparsight.runtime.kernels.identity import PIXELS_LENGTH, PLANE, SUMS_LENGTH, identity_features
 from sparsight.runtime.kernels.resize import resize_scratch
 from sparsight.runtime.kernels.rows import ORIENTATIONS
 from sparsight.runtime.kernels.subset import I32, U8
@@ -98,7 +98,7 @@ class CarFeatures(_Features, frozen=True, tag="car"):
     _each = _each_car
 
     def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
-        return {"threshold": self.edge_threshold, "sums": np.empty(SUMS_LENGTH, np.int32)}
+        return {"threshold": self.edge_threshold, "sums": np.empty(ENERGIES_LENGTH, np.int32)}
 
 
 class IdentityFeatures(_Features, frozen=True, tag="identity"):
@@ -119,7 +119,7 @@ class IdentityFeatures(_Features, frozen=True, tag="identity"):
         return {
             "local": int(self.local_contrast),
             "pixels": np.empty(max(pixels, PIXELS_LENGTH), np.uint8),
-            "counts": np.empty(taps, np.uint16),
+            "counts": np.empty(max(taps, SUMS_LENGTH), np.uint16),
         }
 
 

@@ -23,6 +23,9 @@ from sparsight.runtime.tables import Precision, Tables, pack
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
+_Logit = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
+ScanLogits = tuple[_Logit, _Logit]  # in a scan, a hit is above the first, and a typical object's is at the second
+
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
     """All of a model but its network."""
@@ -32,7 +35,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     hardware: Hardware = "connections"
     precision: Precision = "int8"
     threshold: Fraction = 0.5  # a region whose score reaches this holds the object
-    evidence_at_half: Annotated[int, msgspec.Meta(ge=1, le=1 << 30)] = 6000  # in a scan, as for a detector
+    scan_logits: ScanLogits = (0.0, 4.0)
     confidence: Fraction | None = None  # a face whose score is lower is unknown
     ranges: tuple[tuple[float, float], ...] = ()  # each unit's lowest and highest value on the training data
     expected_error: Fraction | None = None  # on data that nothing was chosen on

@@ -11,7 +11,7 @@ from sparsight.runtime.errors import require
 from sparsight.runtime.features import FaceFeatures
 from sparsight.runtime.kernels.detect import Pyramid
 from sparsight.runtime.kernels.dots import BATCH, RUN
-from sparsight.runtime.kernels.hits import group_hits, hit_capacity
+from sparsight.runtime.kernels.hits import group_hits
 from sparsight.runtime.kernels.lanes import aligned_zeros
 from sparsight.runtime.kernels.map_rows import BOX
 from sparsight.runtime.kernels.maps import CONTRAST_HALO, CONTRAST_RINGS, ROW_SAMPLES, whole_map
@@ -88,7 +88,7 @@ def workspace_sizes(
     band_rows = LARGE_BAND if width > SMALL_FRAME else SMALL_BAND
     tables = model.tables if model else []
     extras: Any = FaceFeatures().kernel_extras() if model and model.equalising else {"pixels": (), "counts": ()}
-    capacity = hit_capacity(width, height)
+    capacity = model.capacity(width, height) if model else 0
     return {
         "line": (width + RUN, np.uint8),
         "taps": (max(taps(coarsest), ROW_SAMPLES + 2), np.uint16),

@@ -20,7 +20,7 @@ def command(
     printing.remark("1/4 Evolving face classifiers on scikit-image's sample")
     with printing.resumable(), printing.search_progress() as watch:
         run = tour.search(watch)
-    printing.remark("2/4 Selecting the knee")
+    printing.remark("2/4 Selecting the most accurate member")
     member = tour.select(run)
     printing.remark("3/4 Exporting and verifying C and ONNX")
     checks = tour.export().checks
@@ -38,7 +38,8 @@ def command(
         return
     printing.print_front(run, as_json=False)
     print()
-    printing.print_facts({**tour.paths, **checks}, as_json=False)
+    printing.print_facts(tour.paths, as_json=False)
+    print("", *(f"{file}: {check}" for file, check in checks.items()), sep="\n")
     paths = tour.paths
     print(f"""
 Try next:

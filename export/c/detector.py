@@ -56,7 +56,7 @@ def detector_c(model: DetectorModel, name: str) -> Sources:
         ("frame", Frame): {field: f"frame->{field}" for field in Frame._fields},
         ("work", Workspace): sizes
         | {field: f"scratch->{field}" for field in arrays}
-        | {"capacity": "hit_capacity(frame->width, frame->height)"},
+        | {"capacity": f"hit_capacity(frame->width, frame->height, {card.least_capacity})"},
     }
     stage_rows = [(f"stage {number + 1}", STAGE_COLUMNS) for number in range(len(card.stages))]
     facts = [

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from sparsight.optimizer.data.crops import Crops
-from sparsight.optimizer.data.splits import SHARES, assign_parts
+from sparsight.optimizer.data.splits import assign_parts
 from sparsight.optimizer.search.references import reference_network
 from sparsight.optimizer.training.rprop import Schedule, train
 from sparsight.optimizer.training.tiles import make_tiles
@@ -19,6 +19,11 @@ TERMS = "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Mill
 PHOTOGRAPHS = (
     "brick.png",
     "cell.png",
+    "chessboard_GRAY.png",
+    "color.png",
+    "horse.png",
+    "phantom.png",
+    "retina.jpg",
     "chelsea.png",
     "clock_motion.png",
     "coffee.png",
@@ -30,21 +35,23 @@ PHOTOGRAPHS = (
     "logo.png",
     "moon.png",
     "motorcycle_left.png",
-    "page.png",
     "rocket.jpg",
     "text.png",
 )
-FACES, VARIANTS = 100, 36
+FACES, VARIANTS, MISPLACED = 100, 60, 12
 SIDE = FaceFeatures.window
-MINING_ROUNDS, EASY, HARD = 2, 1400, 1100
+VIEWS, VIEW_SIDE = 80, 80
+ZOOMS = 1.1, 1.3
+SHARES = 0.7, 0.1, 0.1, 0.1  # 100 faces are so few that training gets most of them
+MINING_ROUNDS, EASY, HARD = 3, 2400, 2000
 
 
 def _variants(face: U8, rng: np.random.Generator) -> list[U8]:
     large = cv2.resize(face, (4 * SIDE, 4 * SIDE), interpolation=cv2.INTER_CUBIC)
     variants = []
     for number in range(VARIANTS):
-        turn = cv2.getRotationMatrix2D((2 * SIDE, 2 * SIDE), rng.uniform(-10, 10), rng.uniform(1, 1.22))
-        turn[:, 2] += rng.uniform(-3.5, 3.5, 2)
+        turn = cv2.getRotationMatrix2D((2 * SIDE, 2 * SIDE), rng.uniform(-8, 8), rng.uniform(*ZOOMS))
+        turn[:, 2] += rng.uniform(-3, 3, 2)
         moved = cv2.warpAffine(large, turn, large.shape, borderMode=cv2.BORDER_REPLICATE)
         variants.append(
             np.asarray(cv2.resize(moved[:, :: 1 - 2 * (number % 2)], (SIDE, SIDE), interpolation=cv2.INTER_AREA))
@@ -52,13 +59,29 @@ def _variants(face: U8, rng: np.random.Generator) -> list[U8]:
     return variants
 
 
-def _levels(photograph: U8) -> list[U8]:
-    turned = [np.rot90(photograph, turns) for turns in (0, 1, 2)]
-    return [
-        np.asarray(cv2.resize(one, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
-        for one in turned
-        for scale in (0.4, 0.27, 0.18, 0.12)
-    ]
+def _misplaced(face: U8, rng: np.random.Generator) -> list[U8]:
+    """Parts of a face, and faces far off centre, as backgrounds: a scan meets them around every face."""
+    windows = []
+    for _ in range(MISPLACED):
+        zoom, angle = rng.uniform(0.9, 2.2), rng.uniform(0, 2 * np.pi)
+        offset = rng.uniform(0.25, 0.4) * SIDE * np.array([np.cos(angle), np.sin(angle)]) * zoom**0.5
+        placing = np.column_stack([zoom * np.eye(2), SIDE / 2 - zoom * len(face) / 2 + offset])
+        windows.append(np.asarray(cv2.warpAffine(face, placing, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)))
+    return windows
+
+
+def _levels(photograph: U8, rng: np.random.Generator) -> list[U8]:
+    """Small views at many angles and scales, half of them as negatives, since there are so few photographs."""
+    levels = []
+    for number in range(VIEWS):
+        scale = np.exp(rng.uniform(np.log(0.12), np.log(1.2)))
+        level = cv2.resize(photograph, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        centre = rng.uniform(0.25, 0.75, 2) * level.shape[::-1]
+        turn = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), 1)
+        turn[:, 2] += VIEW_SIDE / 2 - centre
+        view = np.asarray(cv2.warpAffine(level, turn, (VIEW_SIDE, VIEW_SIDE), borderMode=cv2.BORDER_REFLECT))
+        levels.append(255 - view if number % 2 else view)
+    return levels
 
 
 def sample_crops() -> Crops:
@@ -71,7 +94,8 @@ def sample_crops() -> Crops:
     kinds = np.repeat([1, 0], [FACES, len(PHOTOGRAPHS)])
     parts = assign_parts(kinds, np.arange(len(kinds)), SHARES, rng)
     samples = [(variant, 1, part) for face, part in zip(faces, parts, strict=False) for variant in _variants(face, rng)]
-    pyramids = [_levels(to_grey(read_image(sample_file(name)))) for name in PHOTOGRAPHS]
+    samples += [(window, 0, part) for face, part in zip(faces, parts, strict=False) for window in _misplaced(face, rng)]
+    pyramids = [_levels(to_grey(read_image(sample_file(name))), rng) for name in PHOTOGRAPHS]
     miner = None
     for mining_round in range(1 + MINING_ROUNDS):
         for levels, part in zip(pyramids, parts[FACES:], strict=True):

@@ -102,7 +102,10 @@ class Miner:
     def _workspace(self) -> Workspace:
         if not hasattr(self._local, "work"):
             finest = int(256 * min(min(self.aspects) * self.geometry.box[1] / self.geometry.box[0], 1))
-            self._local.work = make_workspace(self.geometry, self.model, MAX_SIDE, MAX_SIDE, finest - 1)
+            roomy = self.model and self.model.with_card(
+                least_capacity=1 << 16
+            )  # a full buffer would keep only the hardest
+            self._local.work = make_workspace(self.geometry, roomy, MAX_SIDE, MAX_SIDE, finest - 1)
         work: Workspace = self._local.work
         return work
 

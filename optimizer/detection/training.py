@@ -20,7 +20,7 @@ from sparsight.optimizer.threads import Spread, spreading
 from sparsight.runtime import store
 from sparsight.runtime.archive import RUN_FILE, Figures, Member, Objective, Run, RunInfo
 from sparsight.runtime.backends.scanners import NumbaScanner
-from sparsight.runtime.cascade import DetectorCard, DetectorModel
+from sparsight.runtime.cascade import LEAST_CAPACITY, DetectorCard, DetectorModel
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import write_atomically
 from sparsight.runtime.kernels.subset import U8
@@ -58,6 +58,7 @@ def _base_card(corpus: Corpus, settings: DetectorSettings) -> DetectorCard:
         label=corpus.label,
         aspects=aspects,
         min_size=settings.min_size or (20 if settings.task == "face" else 25),
+        least_capacity=96 if settings.tiny else LEAST_CAPACITY,
         frame=settings.usual_frame,
         origin=f"cascade trained on data {corpus.digest} with seed {settings.seed}",
         data_terms=settings.data_terms,

@@ -31,11 +31,10 @@ class GrowthSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     layers: Annotated[int, Meta(ge=0, le=16)] = 3
     epochs: Annotated[int, Meta(ge=1, le=100_000)] = 100  # for each stage
     stop_mse: Annotated[float, Meta(ge=0)] = 0.0  # a stage ends at this training error
-    target: Annotated[float, Meta(gt=0, le=1)] = 0.8  # outputs are trained towards plus and minus this
     initial_gain: Annotated[float, Meta(gt=0, le=10)] = 0.1  # scales Nguyen-Widrow's weights
     new_step: Step = 0.01  # Rprop's first step for a new weight, and for one that was trained before
     old_step: Step = 0.001
-    max_step: Annotated[float, Meta(gt=0, le=50)] = 0.01
+    max_step: Annotated[float, Meta(gt=0, le=50)] = 0.02
     keep_best: bool = True  # a stage keeps its best epoch on training and validation data, and not its last
     local_contrast: bool = True
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
@@ -45,7 +44,6 @@ class GrowthSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
 PAPER = {
     "stop_mse": 0.03,
-    "target": 1.0,
     "initial_gain": 1.0,
     "new_step": 0.1,
     "old_step": 0.01,
@@ -75,9 +73,7 @@ def stages(settings: GrowthSettings, samples: Tiles, validation: Tiles, outputs:
         fresh = nguyen_widrow(network, rng, settings.initial_gain)
         values = np.array([known.get(name, value) for name, value in zip(names, fresh.tolist(), strict=True)])
         steps = np.where([name in known for name in names], settings.old_step, settings.new_step)
-        schedule = Schedule(
-            settings.epochs, max_step=settings.max_step, stop_mse=settings.stop_mse, tanh_target=settings.target
-        )
+        schedule = Schedule(settings.epochs, max_step=settings.max_step, stop_mse=settings.stop_mse)
         network = network.with_weights(values[: -network.units], values[-network.units :])
         network = train(network, samples, validation, schedule, "mse" if settings.keep_best else "last", steps).network
         known = dict(zip(names, [*network.weights.tolist(), *network.biases.tolist()], strict=True))

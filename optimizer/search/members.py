@@ -8,7 +8,7 @@ from sparsight.optimizer.training.calibration import calibrate
 from sparsight.runtime.archive import Member
 from sparsight.runtime.backends.compiled import as_logits, network_scores
 from sparsight.runtime.kernels.subset import F32
-from sparsight.runtime.model import Card, Model
+from sparsight.runtime.model import Card, Model, ScanLogits
 from sparsight.runtime.network import Network
 
 UNNAMED_SHARE = 0.04  # of enrolled people's held-out faces, which the default confidence calls unknown
@@ -31,6 +31,17 @@ class Assessor:
     def model(self, network: Network) -> Model:
         return Model(network, msgspec.structs.replace(self.card, ranges=calibrate(network, self.train)))
 
+    def _scan_logits(self, model: Model) -> ScanLogits:
+        """A scan judges thousands of backgrounds for each object, so its hits must stand far higher than a crop's."""
+        parts = self._splits.validation, self._splits.test
+        logits, labels = (
+            np.concatenate([_logits(model, part)[:, 0] for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+        )
+        low, typical = np.quantile(logits[labels == 1], [0.25, 0.85]).tolist()
+        floor = min(max(float(np.quantile(logits[labels == 0], 0.97)), 0.0), low)
+        return floor, max(typical, floor + 0.1)
+
     def member(self, model: Model, number: int, generation: int, costs: tuple[float, ...]) -> Member:
         splits, confidence = self._splits, None
         if self.card.features.task == "identity":
@@ -49,4 +60,5 @@ class Assessor:
             costs=costs,
             ranges=model.card.ranges,
             confidence=confidence,
+            scan_logits=self._scan_logits(model) if splits.outputs == 1 else (0.0, 4.0),
         )

@@ -34,7 +34,7 @@ class Wiring(NamedTuple):
     deltas: F32
 
 
-def wire(plan: Plan, tanh_target: float = 1.0) -> Wiring:
+def wire(plan: Plan) -> Wiring:
     network, blocks, links = plan.network, plan.blocks, plan.links
     units = np.arange(network.units, dtype=np.int32)
     size = blocks.size + network.units
@@ -47,7 +47,7 @@ def wire(plan: Plan, tanh_target: float = 1.0) -> Wiring:
         network.sources[links] - np.int32(network.inputs),
         network.activations.copy(),
         network.outputs,
-        (f32(-tanh_target), f32(tanh_target)) if network.activations[-1] == TANH else (f32(0), f32(1)),
+        (f32(-1 if network.activations[-1] == TANH else 0), f32(1)),
         np.concatenate([blocks.slots, units + np.int32(blocks.size)]),
         np.concatenate([network.ties, units + np.int32(len(network.weights))]),
         np.zeros(size, np.float32),

@@ -25,7 +25,6 @@ class Schedule(NamedTuple):
     first_step: float = 0.05
     max_step: float = 1.0  # larger steps leave a few huge weights, which int8 cannot hold beside the rest
     stop_mse: float = 0.0  # on the training set
-    tanh_target: float = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +96,7 @@ def train(
     state[4] = schedule.first_step if first_steps is None else first_steps
     schedule = Schedule(int(schedule.epochs), *map(float, schedule[1:]))  # one compiled signature
     wrong, squares, validation_wrong, epochs = _descend(
-        wire(Plan(network), schedule.tanh_target), samples, validation, state, schedule, KEEPING.index(keep)
+        wire(Plan(network)), samples, validation, state, schedule, KEEPING.index(keep)
     )
     total = samples.samples + validation.samples
     best = network.with_weights(state[1, : -network.units], state[1, -network.units :])

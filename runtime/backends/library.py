@@ -12,7 +12,6 @@ from sparsight.runtime.backends.compiled import as_logits
 from sparsight.runtime.backends.scanners import Scanner
 from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.errors import require
-from sparsight.runtime.kernels.hits import hit_capacity
 from sparsight.runtime.kernels.scan_types import HIT_LENGTH
 from sparsight.runtime.kernels.subset import F32, I32, U8
 from sparsight.runtime.model import Model
@@ -84,7 +83,7 @@ class LibraryScanner(Scanner):
             [limits.min_size, limits.max_size, *limits.band, 0, limits.leniency, part, self._threads], np.int32
         )
         boxes, count = (
-            np.empty((hit_capacity(frame.shape[1], frame.shape[0]), HIT_LENGTH), np.int32),
+            np.empty((self.model.capacity(frame.shape[1], frame.shape[0]), HIT_LENGTH), np.int32),
             np.zeros(1, np.uintp),
         )
         status = self._library_for(max(frame.shape), limits.min_size).on_frame(

@@ -9,7 +9,6 @@ import numpy as np
 from sparsight.runtime.backends.scanners import Scanner
 from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.kernels.detect import NEARBY_SIZES, nearby_view, pyramid_view
-from sparsight.runtime.kernels.hits import hit_capacity
 from sparsight.runtime.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
 from sparsight.runtime.kernels.subset import F32, I32, U8
 from sparsight.runtime.scanning import Found, Limits, as_frame, best_hits, grouped, make_pyramid
@@ -62,7 +61,7 @@ class OnnxScanner(Scanner):
         each = (self._session.run(None, {"pixels": frame, "view": view.astype(np.int64)})[0] for view in views)
         hits, capacity = (
             np.concatenate([np.empty((0, HIT_LENGTH), np.int32), *each]),
-            hit_capacity(frame.shape[1], frame.shape[0]),
+            self.model.capacity(frame.shape[1], frame.shape[0]),
         )
         return best_hits(hits, capacity), len(hits) > capacity
 

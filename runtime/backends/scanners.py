@@ -9,7 +9,6 @@ import numpy as np
 from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.jit import kernel
 from sparsight.runtime.kernels.detect import Pyramid, scan_frame, score_region
-from sparsight.runtime.kernels.hits import hit_capacity
 from sparsight.runtime.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH, Cascade, Frame, Workspace
 from sparsight.runtime.kernels.subset import I32, U8
 from sparsight.runtime.scanning import (
@@ -43,7 +42,10 @@ class Scanner(abc.ABC):
             return self._part(frame, limits, 0)
         others = [self._pool.submit(self._part, frame, limits, part) for part in range(1, self._threads)]
         parts = [self._part(frame, limits, 0), *(other.result() for other in others)]
-        hits, capacity = np.concatenate([part.boxes for part in parts]), hit_capacity(frame.shape[1], frame.shape[0])
+        hits, capacity = (
+            np.concatenate([part.boxes for part in parts]),
+            self.model.capacity(frame.shape[1], frame.shape[0]),
+        )
         overflowed = len(hits) > capacity or any(part.overflowed for part in parts)
         judged, ticks = (tuple(map(sum, zip(*(part[column] for part in parts), strict=True))) for column in (2, 3))
         return Found(best_hits(hits, capacity), overflowed, judged, ticks)
@@ -89,7 +91,7 @@ class NumbaScanner(Scanner):
             self._local.fits = width, height, min_size
         work: Workspace = self._local.work
         spent = np.zeros((len(self.model.card.stages) + 3) * self._timed, np.int32)
-        return work._replace(capacity=hit_capacity(frame.width, frame.height), spent=spent)
+        return work._replace(capacity=self.model.capacity(frame.width, frame.height), spent=spent)
 
     def _part(self, frame: U8, limits: Limits, part: int) -> Found:
         pixels, cascade = as_frame(frame), self.model.cascade._replace(leniency=limits.leniency)

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from sparsight.runtime.backends.base import Backend
+from sparsight.runtime.cascade import LEAST_CAPACITY
 from sparsight.runtime.errors import require
 from sparsight.runtime.kernels.hits import hit_capacity
-from sparsight.runtime.kernels.networks import SCORE_ONE
 from sparsight.runtime.kernels.scan import MAX_HIT_SCORE
 from sparsight.runtime.kernels.scan_types import HIT_LENGTH
 from sparsight.runtime.kernels.subset import I32, U8
@@ -17,6 +17,8 @@ LEVEL_RATIO = 1.2
 STEPS_PER_WINDOW = 10
 JOINING, SWALLOWING = 6, 5
 MAX_ENLARGEMENT = 4
+TYPICAL_HIT = 512
+EVIDENCE_AT_HALF = TYPICAL_HIT
 
 
 def window_grid(shape: tuple[int, ...], side: int) -> I32:
@@ -34,6 +36,8 @@ class SlidingScanner:
             model.network.outputs == 1,
             "this model tells several classes apart, so it cannot detect; use `sparsight classify`",
         )
+        self._floor, typical = model.card.scan_logits
+        self._gain = TYPICAL_HIT / max(typical - self._floor, 1e-3)
         self._side, self._backend = model.card.features.window, backend
 
     def scan(self, frame: U8, limits: Limits) -> Found:
@@ -49,11 +53,14 @@ class SlidingScanner:
                 )
                 regions = window_grid(level.shape, self._side)
                 evidence = np.minimum(
-                    np.floor(self._backend.logits(level, regions)[:, 0] * SCORE_ONE) + 1, MAX_HIT_SCORE
+                    np.floor((self._backend.logits(level, regions)[:, 0] - self._floor) * self._gain) + 1, MAX_HIT_SCORE
                 )
                 boxes = regions[evidence > 0] * np.tile(np.divide(strip.shape[::-1], shape), 2) + [0, top, 0, 0]
                 hits.append(np.column_stack([evidence[evidence > 0], np.rint(boxes)]))
                 judged += len(regions)
             size *= LEVEL_RATIO
-        joined, capacity = np.concatenate(hits).astype(np.int32), hit_capacity(frame.shape[1], frame.shape[0])
+        joined, capacity = (
+            np.concatenate(hits).astype(np.int32),
+            hit_capacity(frame.shape[1], frame.shape[0], 8 * LEAST_CAPACITY),
+        )
         return Found(grouped(best_hits(joined, capacity), JOINING, SWALLOWING), len(joined) > capacity, (judged,))

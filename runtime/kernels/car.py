@@ -5,7 +5,7 @@ from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP, add_edges
 from sparsight.runtime.kernels.subset import I32, U8, quotient
 
 CELLS = 7
-SUMS_LENGTH = ORIENTATIONS * (STRIP + CELLS)
+ENERGIES_LENGTH = ORIENTATIONS * (STRIP + CELLS)
 
 
 @inlined

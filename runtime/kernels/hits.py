@@ -141,6 +141,6 @@ def group_hits(hits: I32, count: int, votes: I32, joining: int, swallowing: int)
 
 
 @kernel
-def hit_capacity(width: int, height: int) -> int:
+def hit_capacity(width: int, height: int, least: int) -> int:
     """How many hits a frame's buffer holds."""
-    return max((width * height) >> 7, 128)
+    return max((width * height) >> 8, least)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from sparsight.runtime.jit import inlined, kernel
-from sparsight.runtime.kernels.map_rows import find_deviations, slide_sums, standardise
+from sparsight.runtime.kernels.map_rows import BOX, find_deviations, slide_sums, standardise
 from sparsight.runtime.kernels.resize import resize
 from sparsight.runtime.kernels.rows import copy_row
 from sparsight.runtime.kernels.subset import U8, U16, i32
 
 PLANE = 32
 PITCH = 48  # a row with 8 repeated pixels on each side
-PIXELS_LENGTH = 3 * PITCH * (PITCH + 1)
-COLUMN_SUMS = 2 * (PITCH + 16)
+PIXELS_LENGTH = (3 * PITCH + 1) * PITCH
+SUMS_LENGTH = (PITCH + 1) * PITCH
 # The logarithm turns light, a factor, into an offset that the local mean removes.
 LOG_LEVELS = np.rint(255 * np.log1p(np.arange(256) / 2) / np.log1p(127.5)).astype(np.uint8)
 
@@ -21,14 +21,35 @@ def pad_logarithms(padded: U8, window: U8) -> None:
     for y in range(PLANE):
         row = padded[(y + 8) * PITCH :]
         source = window[y * PLANE :]
-        for x in range(PLANE):
+        for x in range(0, PLANE, 4):
             row[x + 8] = LOG_LEVELS[source[x]]
+            row[x + 9] = LOG_LEVELS[source[x + 1]]
+            row[x + 10] = LOG_LEVELS[source[x + 2]]
+            row[x + 11] = LOG_LEVELS[source[x + 3]]
+        first = i32(row[8])
+        last = i32(row[PLANE + 7])
         for x in range(8):
-            row[x] = row[8]
-            row[PLANE + 8 + x] = row[PLANE + 7]
+            row[x] = first
+        for x in range(8):
+            row[PLANE + 8 + x] = last
     for y in range(8):
         copy_row(padded[y * PITCH :], padded[8 * PITCH :], PITCH)
         copy_row(padded[(PLANE + 8 + y) * PITCH :], padded[(PLANE + 7) * PITCH :], PITCH)
+
+
+@inlined
+def column_sums(sums: U16, plane: U8, zeros: U8, rows: int) -> None:
+    """Row y of `sums` adds rows y to y + 8 of the plane."""
+    for x in range(PITCH):
+        sums[x] = 0
+    for y in range(BOX):
+        slide_sums(sums, plane[y * PITCH :], zeros, PITCH)
+    for y in range(1, rows - BOX + 1):
+        row = sums[y * PITCH :]
+        above = sums[(y - 1) * PITCH :]
+        for x in range(PITCH):
+            row[x] = above[x]
+        slide_sums(row, plane[(y + BOX - 1) * PITCH :], plane[(y - 1) * PITCH :], PITCH)
 
 
 @kernel
@@ -45,28 +66,16 @@ def identity_features(
         for index in range(PLANE * PLANE):
             out[index] = i32(out[index]) >> 1
         return
-    # A first row of zeros is what leaves a box until the box is full.
+    # Whole planes at a time: a row that is read at odd offsets just after it was written would stall the CPU.
     padded = pixels[PITCH:]
-    deviations = padded[PITCH * (PITCH + 1) :]
-    means = deviations[PITCH * (PITCH + 1) :]
+    deviations = padded[PITCH * PITCH :]
+    means = deviations[PITCH * PITCH :]
     for index in range(PITCH):
         pixels[index] = 0
-    for index in range(COLUMN_SUMS):
-        counts[index] = 0
     pad_logarithms(padded, out)
-    deviation_sums = counts[PITCH + 16 :]
-    for y in range(PITCH):
-        slide_sums(counts, padded[y * PITCH :], pixels[max(y - 8, 0) * PITCH :], PITCH)
-        if y >= 8:
-            find_deviations(means[y * PITCH :], deviations[y * PITCH :], padded[(y - 4) * PITCH + 4 :], counts, PITCH)
-            slide_sums(
-                deviation_sums, deviations[y * PITCH :], pixels[(PITCH + y - 7) * PITCH if y > 16 else 0 :], PITCH
-            )
-        if y >= 16:
-            standardise(
-                out[(y - 16) * PLANE :],
-                padded[(y - 8) * PITCH + 8 :],
-                means[(y - 4) * PITCH + 4 :],
-                deviation_sums,
-                PLANE,
-            )
+    column_sums(counts, padded, pixels, PITCH)
+    find_deviations(means, deviations, padded[4 * PITCH + 4 :], counts, (PITCH - 8) * PITCH)
+    column_sums(counts, deviations, pixels, PITCH - 8)
+    for y in range(PLANE):
+        centre = (y + 4) * PITCH + 4
+        standardise(out[y * PLANE :], padded[centre + 4 * PITCH + 4 :], means[centre:], counts[y * PITCH :], PLANE)
