@@ -1,0 +1,157 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from support import ROOT, lfw_crops, needs, portrait, refusal, run, run_json, write_folders
+
+import sparsight
+from sparsight.runtime.detections import ious
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    return write_folders(lfw_crops(1), tmp_path_factory.mktemp("classes"))
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, sparsight.cli; print([name for name in ('numpy', 'numba', 'cv2') if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "[]"
+    assert "quickstart" in run("--help").stdout and all(getattr(sparsight, name) for name in sparsight.__all__)
+
+
+def test_front_and_select_keep_the_contract(run_folder, tmp_path):
+    (front,) = run_json("front", run_folder)
+    assert {"id", "connections", "hidden", "latency_ns", "network_ns", "error_test", "error_ext"} <= set(front[0])
+    middle = front[len(front) // 2]
+
+    def chosen(*options):
+        return run_json("select", run_folder, "-o", tmp_path / "m", "--force", *options)[0]["id"]
+
+    assert (
+        chosen("--max-latency", f"{middle['latency_ns']}ns")
+        == chosen("--max-error", middle["error_test"])
+        == middle["id"]
+    )
+    assert chosen("--id", front[0]["id"]) == chosen("--min-recall", "0%") == front[0]["id"]
+    assert f"the nearest, id {front[0]['id']}, offers latency" in refusal(
+        "select", run_folder, "-o", tmp_path / "n", "--max-latency", "1ns"
+    )
+    assert "--force" in refusal(
+        "select", run_folder, "-o", tmp_path / "m", "--id", -5 if len(front) == 1 else front[-1]["id"]
+    )
+
+
+@needs("cc")
+def test_a_flash_budget_is_measured_on_demand(run_folder):
+    assert sparsight.measure(sparsight.select(run_folder, max_flash=50_000)).flash_bytes <= 50_000
+
+
+@needs("cc")
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_three_back_ends_classify_alike(precision, model_file, folders):
+    lines = {
+        name: run_json("classify", model_file, folders, "--backend", name, "--precision", precision)
+        for name in ("numba", "c", "onnx")
+    }
+    scores = {name: np.array([line["score"] for line in found]) for name, found in lines.items()}
+    assert np.mean([f"/{line['label']}/" in line["source"] for line in lines["numba"]]) > 0.9
+    assert np.abs(scores["c"] - scores["numba"]).max() <= (0 if precision == "int8" else 1e-5)
+    assert np.abs(scores["onnx"] - scores["numba"]).max() <= (0.01 if precision == "int8" else 1e-4)
+
+
+@needs("cc")
+def test_export_is_byte_stable_and_replaces_nothing_unasked(model_file, tmp_path):
+    (first,) = run_json("export", model_file, "-o", tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert len(before) == 5 and "identical" in first["checks"]["faces.c"] and first["data_terms"] == "For tests */ only"
+    assert "terms" in run("export", model_file, "-o", tmp_path).stdout
+    assert "--force" in refusal("export", model_file, "-o", tmp_path, "--precision", "float32")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_all_works_without_a_compiler(folders, tmp_path):
+    bare = {"env": os.environ | {"PATH": "", "CC": ""}}
+    assert (
+        "timed through numba"
+        in run("optimize", folders, "-o", tmp_path / "run", "--generations", 2, "--population", 4, **bare).stdout
+    )
+    run("select", tmp_path / "run", "-o", tmp_path / "m", **bare)
+    assert (
+        "not compiled" in run("export", tmp_path / "m", "-o", tmp_path / "out", **bare).stdout
+        and (tmp_path / "out/m.c").exists()
+    )
+    assert "no C compiler" in refusal("classify", tmp_path / "m", folders, "--backend", "c", **bare)
+
+
+def test_mistakes_get_one_message(folders, model_file, tmp_path):
+    data = shutil.copytree(folders, tmp_path / "data")
+    (data / "face/broken.png").write_text("no picture")
+    assert "broken.png" in refusal("optimize", data, "-o", tmp_path / "run")
+    assert "broken.png" in run_json("data", data)[0]["problems"][0]
+    (data / "empty").mkdir()
+    assert "empty has no images" in refusal("optimize", data, "-o", tmp_path / "run")
+    (tmp_path / "cut").write_bytes(model_file.read_bytes()[:-40])
+    assert "damaged" in refusal("detect", tmp_path / "cut", folders)
+    assert "bundled models are car, face, face-tiny" in refusal("detect", "faces", folders)
+    assert "cost" in refusal("optimize", folders, "-o", tmp_path / "run", "--cost", "speed")
+    assert "unknown target" in refusal("optimize", folders, "-o", tmp_path / "run", "--target", "z80")
+    assert "2us" in refusal("select", folders, "-o", tmp_path / "m", "--max-latency", "2")
+    assert "not a run" in refusal("front", folders) and not (tmp_path / "run").exists()
+
+
+def test_detect_and_evaluate_keep_the_contract(model_file, folders, tmp_path):
+    cv2.imwrite(str(tmp_path / "photo.png"), portrait())
+    (line,) = run_json("detect", "face", tmp_path / "photo.png")
+    assert set(line) == {"source", "frame", "boxes"} and len(line["boxes"]) == 1 and len(line["boxes"][0]) == 5
+    (results,) = run_json("evaluate", model_file, folders, "-o", tmp_path)
+    assert (
+        results["samples"] == 200 and results["error"] < 0.1 < 0.9 < results["auc"] and (tmp_path / "roc.png").exists()
+    )
+
+
+@needs("cc", "ffmpeg", "arm-none-eabi-gcc", "qemu-system-arm", "cmake")
+def test_the_quickstart_and_every_example_in_the_docs_run(tmp_path):
+    """Blocks fenced as `console` or `python` run in order, in one folder. `text` blocks need hardware or research data."""
+    (summary,) = run_json("quickstart", cwd=tmp_path)
+    lines = run_json("detect", summary["model"], summary["clip"], "--min-size", 110, cwd=tmp_path)
+    truth = run_json("detect", "face", summary["clip"], "--min-size", 110, cwd=tmp_path)
+    hits = [
+        bool(ours["boxes"]) and ious(np.array(ours["boxes"])[:1, :4], np.array(best["boxes"])[:1, :4]) > 0.4
+        for ours, best in zip(lines, truth, strict=True)
+    ]
+    assert (
+        np.mean(hits) > 0.8
+        and cv2.VideoCapture(str(tmp_path / summary["annotated"])).get(cv2.CAP_PROP_FRAME_COUNT) == 75
+    )
+
+    write_folders(lfw_crops(1), tmp_path / "crops")
+    cv2.imwrite(str(tmp_path / "photo.jpg"), portrait())
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    environment, ran = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"}, 0  # noqa: PTH120
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
+        for kind, block in re.findall(r"^```(console|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+            command = [sys.executable, "-c", block] if kind == "python" else ["bash", "-eo", "pipefail", "-c", block]
+            done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, (page.name, block, done.stderr[-2000:])
+            ran += 1
+    assert ran > 10
+
+
+def test_the_reference_names_every_command_and_option():
+    from typer.main import get_command
+
+    from sparsight.cli import app
+
+    reference = (ROOT / "docs/commands.md").read_text()
+    for name, command in get_command(app).commands.items():
+        missing = [
+            word
+            for word in (f"`{name}", *(max(one.opts, key=len) for one in command.params if one.opts[0].startswith("-")))
+            if word not in reference
+        ]
+        assert not missing, (name, missing)

@@ -1,0 +1,172 @@
+import contextlib
+import io
+import json
+
+import cv2
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from sklearn.metrics import roc_auc_score
+from support import needs, refusal, run_json
+
+import sparsight
+from sparsight import Crops, Detector, Run, SparsightError
+from sparsight.optimizer.data.scenes import Scene, as_boxes
+from sparsight.optimizer.detection.corpus import Portion
+from sparsight.optimizer.detection.matching import Curve, match
+from sparsight.optimizer.detection.mining import Miner
+from sparsight.optimizer.reports.evaluation import roc
+from sparsight.runtime.images import read_image, sample_file, to_grey
+
+TEXTURES = [
+    to_grey(read_image(sample_file(name)))
+    for name in ("brick.png", "grass.png", "gravel.png", "coffee.png", "rocket.jpg")
+]
+
+
+def sign_scene(rng, count=2):
+    """Road signs on textures, 240x160."""
+    texture = TEXTURES[rng.integers(len(TEXTURES))]
+    image, boxes = texture[rng.integers(200) :][:160, rng.integers(250) :][:, :240].copy(), []
+    for half in range(count):
+        radius = int(rng.integers(15, 36))
+        x, y = 120 * half + int(rng.integers(radius, 120 - radius)), int(rng.integers(radius, 160 - radius))
+        cv2.circle(image, (x, y), radius, 30, -1, cv2.LINE_AA)
+        cv2.rectangle(image, (x - radius * 3 // 4, y - radius // 5), (x + radius * 3 // 4, y + radius // 5), 230, -1)
+        boxes.append([x - radius, y - radius, 2 * radius, 2 * radius])
+    return image, boxes
+
+
+@pytest.fixture(scope="module")
+def signs(tmp_path_factory):
+    root, rng, images, marks = tmp_path_factory.mktemp("signs"), np.random.default_rng(0), [], []
+    for index in range(70):
+        image, boxes = sign_scene(rng)
+        cv2.imwrite(str(root / f"{index}.png"), image)
+        images.append({"id": index, "file_name": f"{index}.png", "split": "test" if index >= 50 else "train"})
+        marks += [{"image_id": index, "category_id": 1, "bbox": box} for box in boxes]
+    (root / "annotations.json").write_text(
+        json.dumps({"images": images, "annotations": marks, "categories": [{"id": 1, "name": "sign"}]})
+    )
+    return root
+
+
+@pytest.mark.parametrize("task", ["face", "car"])
+def test_a_detector_is_trained_for_a_new_object(task, signs, tmp_path):
+    model = tmp_path / "sign.sparsight"
+    run_json("train-detector", signs, "-o", model, "--task", task, "--effort", 0.02)
+    (results,) = run_json("evaluate", model, signs, "-o", tmp_path / "plots")
+    assert results["split"] == "test" and results["objects"] == 40 and results["ap"] > 0.85
+    assert all(cv2.imread(str(tmp_path / "plots" / name)).std() > 5 for name in ("curves.png", "worst.png"))
+    (front,) = run_json("front", tmp_path / "sign.run")
+    fastest = sparsight.select(tmp_path / "sign.run", max_latency_ns=front[0]["latency_ns"])
+    assert fastest.card.label == "sign" and fastest.card.expected_error == front[0]["error_ext"]
+    assert "seed = 0, not 1" in refusal(
+        "train-detector", signs, "-o", model, "--task", task, "--effort", 0.02, "--seed", 1
+    )
+
+
+@needs("cc")
+def test_crops_and_backgrounds_train_too_and_resume_after_a_stage(tmp_path):
+    rng, tasks = np.random.default_rng(1), []
+    crops = [
+        image[y : y + side, x : x + side]
+        for image, boxes in (sign_scene(rng) for _ in range(40))
+        for x, y, side, _ in boxes
+    ]
+    for index in range(12):
+        cv2.imwrite(str(tmp_path / f"{index}.png"), sign_scene(rng, 0)[0])
+    data, options = (
+        Crops.from_arrays(crops, ["sign"] * 80, single_class=True),
+        {"effort": 0.02, "equalised_stages": [1, 4]},
+    )
+    with pytest.raises(SparsightError, match="--negatives"):
+        sparsight.train_detector(data, tmp_path / "run", **options)
+
+    def interrupt(task, _):
+        if task.startswith("stage 3"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sparsight.train_detector(data, tmp_path / "run", negatives=tmp_path, progress=interrupt, **options)
+    sparsight.train_detector(
+        data, tmp_path / "run", negatives=tmp_path, progress=lambda task, _: tasks.append(task), **options
+    )
+    image, boxes = sign_scene(rng)
+    found, in_c = (
+        Detector(sparsight.select(Run.load(tmp_path / "run"), max_latency_ns=1e12), backend).detect(image, 0)
+        for backend in ("numba", "c")
+    )
+    assert tasks[0].startswith("stage 3") and found.rows() == in_c.rows()
+    assert (match(Scene(image, as_boxes(boxes)), found.xywh[:3], found.score[:3]).found_at > 0).all()
+
+
+@pytest.mark.parametrize("name", ["face-tiny", "car"])
+def test_mined_windows_are_those_the_scan_accepts_and_none_is_ignored(name):
+    import msgspec
+
+    from sparsight.runtime.backends.compiled import network_scores
+
+    model = sparsight.load_model(name)
+    model = model.with_card(stages=(msgspec.structs.replace(model.card.stages[0], threshold=-200),))
+    miner = Miner(model.card.geometry, model.card.aspects, model, False)
+
+    def mine(**marks):
+        return miner.windows(
+            Portion(scenes=[Scene(TEXTURES[3][:200, :300].copy(), **marks)]),
+            400,
+            np.random.default_rng(0),
+            map,
+            lambda _: None,
+        )
+
+    assert (
+        len(windows := mine()) > 100
+        and network_scores(model.tables[0], windows, model.card.geometry.zero)[:, 0].min() >= -200
+    )
+    assert len(mine(ignore=as_boxes([0, 0, 300, 200]))) == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ap_equals_pycocotools(seed):
+    rng, matched, marks, detections = np.random.default_rng(seed), [], [], []
+    for image in range(25):
+        truth = np.hstack([rng.uniform(0, 120, (5, 2)), rng.uniform(20, 70, (5, 2))])
+        boxes, scores = np.abs(truth[rng.integers(5, size=9)] + rng.normal(0, 7, (9, 4))), rng.random(9)
+        matched.append(match(Scene(np.zeros((1, 1)), truth[1:], truth[:1]), boxes, scores))
+        marks += [
+            {
+                "id": len(marks) + index + 1,
+                "image_id": image,
+                "category_id": 1,
+                "bbox": box,
+                "area": box[2] * box[3],
+                "iscrowd": int(index == 0),
+            }
+            for index, box in enumerate(truth.tolist())
+        ]
+        detections += [
+            {"image_id": image, "category_id": 1, "bbox": box, "score": score}
+            for box, score in zip(boxes.tolist(), scores, strict=True)
+        ]
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco = COCO()
+        coco.dataset = {
+            "info": {},
+            "images": [{"id": image} for image in range(25)],
+            "annotations": marks,
+            "categories": [{"id": 1}],
+        }
+        coco.createIndex()
+        oracle = COCOeval(coco, coco.loadRes(detections), "bbox")
+        oracle.evaluate(), oracle.accumulate(), oracle.summarize()
+    assert Curve.of(matched).average_precision() == pytest.approx(oracle.stats[1]) and 0.1 < oracle.stats[1] < 0.9
+
+
+def test_roc_with_ties_equals_scikit_learns():
+    rng = np.random.default_rng(0)
+    positive = rng.random(500) < 0.3
+    scores = np.rint(2 * positive + 2 * rng.normal(size=500))
+    false, true = roc(scores, positive)
+    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(positive, scores))
