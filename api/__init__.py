@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sparsight.estimator import SparseClassifier as SparseClassifier
     from sparsight.export.bundle import export_model as export_model
     from sparsight.inference import Classifier as Classifier
     from sparsight.inference import Detector as Detector
@@ -31,6 +32,7 @@ _HOMES = {
     "Detections": "runtime.detections",
     "Detector": "inference",
     "Run": "runtime.archive",
+    "SparseClassifier": "estimator",
     "SparsightError": "runtime.errors",
     "Tracker": "runtime.tracking",
     "evaluate": "workflow",

@@ -85,7 +85,10 @@ def grow(
     progress: Callable[[str, float], None] | None = None,
     **settings: Any,
 ) -> Run:
-    """Grow LoCC or SymLoCC on a class for each person. `photos` says if faces must first be found; None looks to see."""
+    """Grow LoCC or SymLoCC on a class for each person.
+
+    `photos` says if faces must first be found; None looks to see.
+    """
     from sparsight.optimizer.growth import growing
 
     chosen = growing.growth_settings(settings)
@@ -167,14 +170,17 @@ def measure(
     image: PathLike | None = None,
     frame: tuple[int, int] | None = None,
 ) -> "Measurement":
-    """Build for a target, run there, and check against the host. `frame` is a detector's frame or a classifier's region."""
+    """Build for a target, run there, and check against the host.
+
+    `frame` is a detector's frame or a classifier's region.
+    """
     from sparsight.export.probes import photograph
     from sparsight.export.targets import measure as measuring
     from sparsight.export.targets.boards import find_board
 
     model = configured(as_model(model), hardware, precision)
     usual = (model.card.features.window,) * 2 if isinstance(model, Model) else model.card.frame
-    picture = photograph(frame or usual, Path(image) if image else None) if image or frame else None  # type: ignore[arg-type]
+    picture = photograph(frame or usual, Path(image) if image else None) if image or frame else None
     return measuring.measure(model, find_board(target), picture)
 
 
@@ -191,7 +197,10 @@ def evaluate(
     iou: float = 0.5,
     **scan: Any,
 ) -> dict[str, Any]:
-    """Error and ROC on crops; recall, false detections and AP on whole images. By default a test split is used if there is one."""
+    """Error and ROC on crops; recall, false detections and AP on whole images.
+
+    By default a test split is used if there is one.
+    """
     from sparsight.inference import Classifier, Detector
     from sparsight.optimizer.data.scenes import Scenes
     from sparsight.optimizer.data.sources import read_data

@@ -1,8 +1,12 @@
 """What the benchmarks share: the networks, timing, and the printed table."""
 
+import argparse
 import os
 import platform
 import re
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -57,7 +61,8 @@ def fann_file(network):
         connections += [f"({source}, {weight:.9e})" for source, weight in zip(sources, weights, strict=True)]
         neurons += [f"({len(sources)}, 3, 0.5)"] + ["(0, 3, 0.5)"] * (unit in (hidden - 1, network.units - 1))
     dense = len(network.sources) == hidden * (inputs + network.outputs)
-    settings = f"""num_layers=3 learning_rate=0.7 connection_rate={1 if dense else 0.5} network_type=0 learning_momentum=0
+    settings = f"""num_layers=3 learning_rate=0.7 connection_rate={1 if dense else 0.5}
+        network_type=0 learning_momentum=0
         training_algorithm=2 train_error_function=0 train_stop_function=0 cascade_output_change_fraction=0.01
         quickprop_decay=-0.0001 quickprop_mu=1.75 rprop_increase_factor=1.2 rprop_decrease_factor=0.5 rprop_delta_min=0
         rprop_delta_max=50 rprop_delta_zero=0.1 cascade_output_stagnation_epochs=12
@@ -103,3 +108,29 @@ def print_table(title, rows):
     print(f"\n{title} ({names[0] if names else platform.machine()}, {os.cpu_count()} cores)\n")
     for row in [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]:
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)
+
+
+def run_command(*arguments, **options):
+    """Seconds, peak megabytes and the output of one `sparsight` command."""
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        command = [sys.executable, "-m", "sparsight", *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, **options)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        assert status == 0, command
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        return seconds, usage.ru_maxrss / 1024, output.read()
+
+
+def run_parts(parts, description):
+    """Runs the parts that the command line names, or all. Each takes the data folder and a scratch folder."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of research data that docs/benchmarks.md describes")
+    parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in parts))
+    arguments = parser.parse_args()
+    for part in parts:
+        if not arguments.parts or part.__name__ in arguments.parts:
+            with tempfile.TemporaryDirectory() as scratch:
+                part(arguments.data, Path(scratch))

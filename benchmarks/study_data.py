@@ -31,7 +31,10 @@ def random_regions(image, count, rng):
 
 
 def hard_negatives(faces, photos, rng):
-    """The windows that a first network finds most like faces. Its own faces and photographs are left out of the study."""
+    """The windows that a first network finds most like faces.
+
+    Its own faces and photographs are left out of the study.
+    """
     features = FaceFeatures()
     easy = [features.extract(photo, random_regions(photo, 40, rng)) for photo in photos[::8]]
     rows = np.concatenate([[features.of_image(face) for face in faces], *easy])

@@ -34,7 +34,8 @@ def _ahead(items: Iterable[Item], depth: int) -> Iterator[Iterator[Item | None]]
     def offer(item: Any) -> None:
         while not abandoned.is_set():
             try:
-                return ready.put(item, timeout=POLL_SECONDS)
+                ready.put(item, timeout=POLL_SECONDS)
+                return
             except queue.Full:
                 continue
 
@@ -105,7 +106,10 @@ class Demo:
         report: Callable[[dict[str, Any]], None] | None = None,
         max_frames: int | None = None,
     ) -> None:
-        """Until the source ends, `max_frames` are done, or `stopping` is set. A file that is watched plays at its own rate."""
+        """Until the source ends, `max_frames` are done, or `stopping` is set.
+
+        A file that is watched plays at its own rate.
+        """
         source, last, due = self._source, None, 0.0
         with ExitStack() as stack:
             pictures = source if source.live else stack.enter_context(_ahead(source, 2))
@@ -156,5 +160,6 @@ class Demo:
             "timings_ms": {name: round(1e3 * part.seconds, 4) for name, part in timing.parts.items()},
             "latency_ms": round(1e3 * timing.detection, 4),
             "age_ms": round(1e3 * timing.age, 3),
+            "time": round(timing.finished - self.timings.first, 4),
             "dropped": self.timings.dropped,
         }

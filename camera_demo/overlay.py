@@ -31,9 +31,9 @@ class Overlay:
 
     def canvas(self, image: U8) -> tuple[U8, float]:
         """The frame in colour, and how much it was enlarged."""
-        colour = np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)) if image.ndim == 2 else image
+        colour = np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR), np.uint8) if image.ndim == 2 else image
         zoom = min(math.ceil(MIN_HEIGHT / min(image.shape[:2])), 8) if min(image.shape[:2]) < 360 else 1
-        return (np.asarray(cv2.resize(colour, None, fx=zoom, fy=zoom)) if zoom > 1 else colour), zoom
+        return (np.asarray(cv2.resize(colour, None, fx=zoom, fy=zoom), np.uint8) if zoom > 1 else colour), zoom
 
     def draw_boxes(self, canvas: U8, zoom: float, sightings: list[Sighting]) -> None:
         unit = self._unit(canvas)

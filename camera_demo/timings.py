@@ -47,12 +47,12 @@ class Timings:
         self.recent: deque[FrameTiming] = deque(maxlen=WINDOW)
         self._history: deque[tuple[float, float, float]] = deque(maxlen=SUMMARY_WINDOW)
         self.frames = self.dropped = 0
-        self._first = 0.0
+        self.first = 0.0
 
     def add(self, timing: FrameTiming) -> None:
         self.recent.append(timing)
         self._history.append((timing.detection, timing.parts["drawing"].seconds, timing.age))
-        self._first = self._first or timing.finished
+        self.first = self.first or timing.finished
         self.frames += 1
 
     @property
@@ -75,7 +75,7 @@ class Timings:
         if not self.frames:
             return {"frames": 0, "dropped": self.dropped}
         median, tail = np.percentile(1e3 * np.array(self._history), [50, 99], axis=0).round(3).tolist()
-        rate = (self.frames - 1) / max(self.recent[-1].finished - self._first, 1e-9)
+        rate = (self.frames - 1) / max(self.recent[-1].finished - self.first, 1e-9)
         figures = {
             "detection_ms": median[0],
             "detection_p99_ms": tail[0],

@@ -34,7 +34,8 @@ def _agree(what: str, found: F32, expected: F32, tolerance: float, typical: floa
     gaps = np.abs(found - expected)
     require(
         gaps.max() <= tolerance and np.median(gaps) <= typical,
-        f"the {what} does not match the model: logits differ by up to {gaps.max():.3g}, where {tolerance:.3g} is allowed",
+        f"the {what} does not match the model: logits differ by up to "
+        f"{gaps.max():.3g}, where {tolerance:.3g} is allowed",
     )
     return (
         f"logits within {gaps.max():.1g} on {len(gaps)} regions"

@@ -29,7 +29,8 @@ _WORDS: dict[str, tuple[str, Callable[[float], str]]] = {
 
 
 def knee(run: Run, members: list[Member]) -> Member:
-    """The member with the least product of cost and error: past it, a percent more cost buys less than a percent less error.
+    """The member with the least product of cost and error: past it, a percent more cost buys less than a percent
+    less error.
 
     Latency counts whole, features included. Errors get the weight of a few samples, so that a lucky zero does not win.
     """
@@ -51,13 +52,14 @@ def choose(run: Run, budget: Budget, members: list[Member] | None = None) -> Mem
         known = all(getattr(member, name) is not None for member in members)
         require(
             known,
-            f"this run has no {_WORDS[name][0]} figures: its target is {run.info.target}, or it was stopped before its front was measured",
+            f"this run has no {_WORDS[name][0]} figures: its target is {run.info.target}, "
+            "or it was stopped before its front was measured",
         )
 
     def excess(member: Member) -> float:
         """At most 1 within the budget."""
         pairs = (
-            (limit, member.recall_test) if name == "recall_test" else (getattr(member, name), limit)
+            (limit, member.recall_test or 0) if name == "recall_test" else (getattr(member, name), limit)
             for name, limit in limits.items()
         )
         return float(max(((value + 1e-12) / (bound + 2e-12) for value, bound in pairs), default=0))

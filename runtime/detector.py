@@ -1,6 +1,5 @@
 """Detecting and classifying on any back end. Arguments are checked here, once, so that kernels need no checks."""
 
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsight.runtime.activations import logistic
 from sparsight.runtime.backends.base import Backend
-from sparsight.runtime.backends.scanners import Scanner
 from sparsight.runtime.backends.sliding import EVIDENCE_AT_HALF, SlidingScanner
 from sparsight.runtime.cascade import DetectorModel, evidence_scores
 from sparsight.runtime.detections import Detections
@@ -37,7 +35,7 @@ def clipped_regions(boxes: ArrayLike, shape: tuple[int, ...]) -> tuple[I32, NDAr
         np.isfinite(xywh).all() and (xywh[:, 2:] >= 0).all(), "boxes must be finite, with no negative width or height"
     )
     starts, ends = (np.clip(np.rint(corner), 0, shape[1::-1]) for corner in (xywh[:, :2], xywh[:, :2] + xywh[:, 2:]))
-    inside = (ends > starts).all(axis=1)
+    inside = np.asarray((ends > starts).all(axis=1))
     return np.ascontiguousarray(np.hstack([starts, ends - starts])[inside], np.int32), inside
 
 
@@ -73,9 +71,9 @@ class BaseClassifier:
 
 
 class BaseDetector:
-    def __init__(self, model: AnyModel, engine: Scanner | Backend) -> None:
-        self.model = model
-        self._engine: Any = engine
+    def __init__(self, model: AnyModel, engine: Any) -> None:
+        """`engine` is a `Backend` for a classifier, and a `Scanner` for a cascade."""
+        self.model, self._engine = model, engine
         self._half = EVIDENCE_AT_HALF if isinstance(model, Model) else model.card.evidence_at_half
         self._scanner = SlidingScanner(model, self._engine) if isinstance(model, Model) else self._engine
 
@@ -98,16 +96,13 @@ class BaseDetector:
     def _limits(
         self, frame: U8, min_size: int | None, max_size: int | None, band: tuple[float, float] | None
     ) -> Limits:
-        card = self.model.card
-        if min_size is None:
-            min_size = (
-                max(card.features.window // 2, 20, min(frame.shape) // SLIDING_SHARE)
-                if isinstance(self.model, Model)
-                else card.min_size
-            )
-        least = 5 if isinstance(self.model, Model) else -(-card.geometry.box[1] // 4)
+        if isinstance(self.model, Model):
+            least, usual = 5, max(self.model.card.features.window // 2, 20, min(frame.shape) // SLIDING_SHARE)
+        else:
+            least, usual = -(-self.model.card.geometry.box[1] // 4), self.model.card.min_size
+        min_size, least = usual if min_size is None else min_size, min(least, usual)
         require(
-            isinstance(min_size, numbers.Real) and least <= min_size <= MAX_SIDE,
+            least <= min_size <= MAX_SIDE,
             f"the least size must be from {least} to {MAX_SIDE} pixels, but is {min_size}",
         )
         require(
@@ -162,7 +157,7 @@ class BaseDetector:
         if not isinstance(self.model, DetectorModel):
             return Detections(xywh, BaseClassifier(self.model, self._engine).score(frame, boxes))
         if len(regions):
-            found = self._scanner.verify(frame, regions)
+            found = self._engine.verify(frame, regions)
             scores[inside] = evidence_scores(found[:, 0], self._half)
             xywh[scores > 0] = found[found[:, 0] > 0, 1:]
         return Detections(xywh, scores)

@@ -12,7 +12,7 @@ from sparsight.runtime.kernels.face import AREA, SIDE, face_features
 from sparsight.runtime.kernels.identity import PIXELS_LENGTH, PLANE, SUMS_LENGTH, identity_features
 from sparsight.runtime.kernels.resize import resize_scratch
 from sparsight.runtime.kernels.rows import ORIENTATIONS
-from sparsight.runtime.kernels.subset import I32, U8
+from sparsight.runtime.kernels.subset import I32, U8, i32
 
 Task = Literal["face", "car"]
 
@@ -36,6 +36,13 @@ def _each_identity(out: U8, frame: U8, stride: int, regions: I32, extra: Any) ->
     for index in range(len(regions)):
         corner = frame[regions[index, 1] * stride + regions[index, 0] :]
         identity_features(out[index], corner, stride, np.int64(1), regions[index, 2], regions[index, 3], *extra)  # type: ignore[arg-type]
+
+
+@kernel
+def given_features(out: U8, region: U8, stride: int, step: int, width: int, height: int, count: int) -> None:
+    """The region's first row, as it is."""
+    for index in range(count):
+        out[index] = i32(region[min(index, width - 1) * step]) & 127
 
 
 class _Features(msgspec.Struct, frozen=True, tag_field="task", forbid_unknown_fields=True):
@@ -121,6 +128,31 @@ class IdentityFeatures(_Features, frozen=True, tag="identity"):
             "pixels": np.empty(max(pixels, PIXELS_LENGTH), np.uint8),
             "counts": np.empty(max(taps, SUMS_LENGTH), np.uint16),
         }
+
+
+class VectorFeatures(_Features, frozen=True, tag="vector"):
+    """A user's own features, already in 7 bits, as an image of one row. Models of these are never stored."""
+
+    length: int
+
+    task = "vector"
+    zero = 64
+    window = 16
+    kernel = given_features
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.length
+
+    @property
+    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+        return 1, self.length
+
+    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+        return {"count": self.length}
+
+    def extract(self, frame: U8, regions: I32) -> U8:
+        return np.asarray(frame[regions[:, 1]].take(range(self.length), axis=1, mode="clip") & 127)
 
 
 Features = FaceFeatures | CarFeatures | IdentityFeatures

@@ -67,7 +67,10 @@ def finest_scale(model: DetectorModel, min_size: int) -> int:
 def workspace_sizes(
     geometry: Geometry, model: DetectorModel | None, width: int, height: int, finest: int
 ) -> dict[str, Any]:
-    """For each field of `Workspace`, a length and a type, or a number. It serves all smaller frames and coarser scans."""
+    """For each field of `Workspace`, a length and a type, or a number.
+
+    It serves all smaller frames and coarser scans.
+    """
     cell, contrast = geometry.cell, geometry.task == "face"
     around = geometry.window[0] * cell - geometry.box[0] + 1 + 2 * OVERHANG + cell
 

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.runtime.kernels.dots import RUN
-from sparsight.runtime.kernels.networks import LENGTH, connections_float32, connections_int8, nodes_float32, nodes_int8
+from sparsight.runtime.kernels.networks import (
+    CURVE,
+    FLOAT32_COLUMNS,
+    INT8_COLUMNS,
+    LENGTH,
+    connections_float32,
+    connections_int8,
+    nodes_float32,
+    nodes_int8,
+)
 from sparsight.runtime.kernels.subset import F32, I32, U16
 from sparsight.runtime.plan import Hardware, Plan
 from sparsight.runtime.quantise import CURVE_LENGTH, CURVES, SIGMOID_CURVE, quantise
@@ -64,7 +73,10 @@ class Tables:
 
 
 def _with_mirrors_shared(tables: Tables, ties: I32) -> Tables:
-    """Drop the weights of each unit's runs that mirror the first runs of an earlier unit. `ties` is packed as weights are."""
+    """Drop the weights of each unit's runs that mirror the first runs of an earlier unit.
+
+    `ties` is packed as weights are.
+    """
     runs, weights = ties.reshape(-1, RUN).tolist(), tables.weights.reshape(-1, RUN)
     stored: dict[tuple[int, ...], int] = {}  # where each run of ties was put
     kept: list[int] = []
@@ -93,6 +105,7 @@ def _with_mirrors_shared(tables: Tables, ties: I32) -> Tables:
 def pack(plan: Plan, zero: int, ranges: F32, hardware: Hardware, precision: Precision) -> Tables:
     network, layout = plan.network, plan.layout(hardware)
     shaping: NDArray[Any]
+    columns: list[NDArray[Any]]
     edge_weights: NDArray[Any]
     if precision == "int8":
         integer = quantise(network, zero, ranges)
@@ -115,3 +128,27 @@ def pack(plan: Plan, zero: int, ranges: F32, hardware: Hardware, precision: Prec
     ties = np.full(layout.size, -1, np.int32)
     ties[layout.slots] = network.ties
     return _with_mirrors_shared(tables, ties)
+
+
+def stand_in(plan: Plan, hardware: Hardware, precision: Precision) -> Tables:
+    """Tables with a network's shape and zero weights. They take the same time, and are far quicker to make."""
+    network, layout = plan.network, plan.layout(hardware)
+    integer = precision == "int8"
+    units = np.zeros((network.units, INT8_COLUMNS if integer else FLOAT32_COLUMNS), np.int32)
+    units[:, LENGTH], units[:, CURVE] = layout.lengths, 0 if integer else network.activations
+    weights, shaping = (
+        np.zeros(layout.size, np.int8 if integer else np.float32),
+        CURVES if integer else network.biases.copy(),
+    )
+    return Tables(
+        hardware,
+        precision,
+        plan.value_count,
+        plan.first_hidden,
+        network.hidden,
+        network.outputs,
+        units,
+        layout.offsets,
+        weights,
+        shaping,
+    )

@@ -106,7 +106,10 @@ class FileSource:
 
 
 class LiveSource:
-    """A camera, a network stream or a GStreamer pipeline. Only the newest frame is given, and a lost one is reopened."""
+    """A camera, a network stream or a GStreamer pipeline.
+
+    Only the newest frame is given, and a lost one is reopened.
+    """
 
     live, stills = True, False
 
@@ -131,7 +134,7 @@ class LiveSource:
         require(
             cv2.videoio_registry.hasBackend(api),
             "this OpenCV was built without GStreamer; give a URL, a device or a file",
-        )  # type: ignore[arg-type]
+        )
         # Threaded decoding holds frames back, which a live view cannot afford.
         threads = [cv2.CAP_PROP_N_THREADS, 1] if api == cv2.CAP_FFMPEG else []
         return _capture(
@@ -144,7 +147,7 @@ class LiveSource:
         if not self._camera:
             return f"cannot open the stream {self.name}; check its address and password, and that it is running"
         if Path(f"/dev/video{self._source}" if self._source.isdigit() else self._source).exists():
-            return f"camera {self.name} gives no frames: another program is using it, or you lack permission (group `video`)"
+            return f"camera {self.name} gives no frames: another program has it, or you are not in group `video`"
         return f"no camera was found at {self.name}. {TRY_A_FILE}"
 
     def _read(self, capture: cv2.VideoCapture) -> None:

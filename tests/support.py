@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -120,6 +121,11 @@ def refusal(*arguments, **options):
     done = run(*arguments, status=2, **options)
     (message,) = [line for line in done.stderr.splitlines() if line.lower().startswith("error: ")]
     return message
+
+
+def interruptible():
+    """For `preexec_fn`. A shell starts background jobs with Ctrl-C ignored, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def free_port():

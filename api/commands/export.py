@@ -67,7 +67,8 @@ def command(
         )
         flash = f"{units.show_bytes(measured.flash_bytes)} of flash, " if measured.flash_bytes else ""
         print(
-            f"On {target or 'this machine'}: {flash}{units.show_bytes(measured.ram_bytes or 0)} of RAM, and {cost} for {measured.size[0]}x{measured.size[1]}."
+            f"On {target or 'this machine'}: {flash}{units.show_bytes(measured.ram_bytes or 0)} "
+            f"of RAM, and {cost} for {measured.size[0]}x{measured.size[1]}."
         )
     if terms:
         print(f"The weights carry the terms of their training data: {terms}")

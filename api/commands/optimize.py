@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -48,7 +48,7 @@ def command(
     from sparsight.workflow import optimize
 
     costs = ",".join(sorted(",".join(cost).replace("+", ",").split(","), key="flash".__eq__)) if cost else None
-    named = {
+    named: dict[str, Any] = {
         "task": task,
         "method": method,
         "preset": preset,
@@ -56,14 +56,12 @@ def command(
         "target": target,
         "hardware": hardware,
         "precision": precision,
-    }
-    named |= {
         "generations": generations,
         "population": population,
         "seed": seed,
         "object_class": object_class,
         "data_terms": data_terms,
-    }  # type: ignore[dict-item]
+    }
     with printing.resumable(), printing.search_progress(time_limit) as watch:
         run = optimize(
             data,

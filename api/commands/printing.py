@@ -23,7 +23,7 @@ def print_json(value: object) -> None:
 
 def print_rows(rows: list[dict[str, str]]) -> None:
     widths = [max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]]
-    for cells in [rows[0].keys(), *(row.values() for row in rows)]:
+    for cells in [list(rows[0]), *(list(row.values()) for row in rows)]:
         print("  ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
 
 
@@ -65,7 +65,8 @@ def print_choice(run: "Run", member: "Member", path: object, as_json: bool) -> N
     print_rows(readable_rows([member]))
     what = "a miss rate" if member.detector else "an error"
     print(
-        f"Wrote {path}. Expect {what} of {member.error_ext:.2%}: it is from D_ext ({run.info.samples[3]} samples), which chose nothing."
+        f"Wrote {path}. Expect {what} of {member.error_ext:.2%}: it is from D_ext "
+        f"({run.info.samples[3]} samples), which chose nothing."
     )
 
 

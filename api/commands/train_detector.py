@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -44,15 +44,17 @@ def command(
 
     folder = run_folder or output.with_name(f"{output.name.removesuffix('.sparsight')}.run")
     require(force or folder.exists() or not output.exists(), f"{output} exists; choose another name, or pass --force")
-    named = {
+    named: dict[str, Any] = {
         "task": task,
         "object_class": object_class,
         "margin": margin,
         "target": target,
         "min_size": min_size,
         "effort": effort,
+        "frame": units.parse_size(frame) if frame else None,
+        "seed": seed,
+        "data_terms": data_terms,
     }
-    named |= {"frame": units.parse_size(frame) if frame else None, "seed": seed, "data_terms": data_terms}  # type: ignore[dict-item]
     with printing.resumable(), printing.progress("reading the data") as show:
         given = options.with_settings(named, setting)
         run = train_detector(

@@ -66,7 +66,8 @@ def classifier_c(model: Model, name: str) -> Sources:
         arrays["features"] = np.empty(features.count, np.uint8)
     network, error = model.live.network, model.card.expected_error
     facts = [
-        f"Network: {network.inputs} {features.task} features, {network.hidden} hidden units, {network.connections} connections."
+        f"Network: {network.inputs} {features.task} features, {network.hidden} "
+        f"hidden units, {network.connections} connections."
     ]
     facts += [] if error is None else [f"Expected error: {error:.2%} on held-out data like the training data."]
     shaping_note = text.comment("Activations, 256 entries each." if integer else "The biases.")
@@ -91,7 +92,10 @@ def classifier_c(model: Model, name: str) -> Sources:
         feature_kernel=feature_kernel.name,
         feature_extras=", ".join(extras),
         network_kernel=network_kernel.name,
-        network_arguments=f"{tables.first_hidden}, {tables.hidden}, {tables.outputs}, unit_table, offset_table, weight_table, {shaping}",
+        network_arguments=(
+            f"{tables.first_hidden}, {tables.hidden}, {tables.outputs}, "
+            f"unit_table, offset_table, weight_table, {shaping}"
+        ),
         tied_argument="".join(f", {flag}" for flag in tables.arguments[7:]),
         network_tables=f"{network_tables([tables])}\n\n{shaping_note}\n{text.table(shaping, tables.shaping)}",
         golden=_golden(model),

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from sparsight.export.c import text
 from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import Sources, network_tables, overflow_fact, render, scratch_field
@@ -16,7 +14,10 @@ from sparsight.runtime.kernels.scan_types import HIT_LENGTH, STAGE_COLUMNS, VIEW
 from sparsight.runtime.scanning import MAX_FRAME_SIDE, MAX_THREADS, Limits, finest_scale, make_pyramid, workspace_sizes
 
 GOLDEN_BOXES = 8
-_STAGE_NOTE = "For each stage: first unit, first run, readers, hidden units, outputs, first hidden value, stride, threshold, carry, equalised."
+_STAGE_NOTE = (
+    "For each stage: first unit, first run, readers, hidden units, outputs, "
+    "first hidden value, stride, threshold, carry, equalised."
+)
 
 
 def _golden(model: DetectorModel) -> dict[str, Any]:
@@ -60,7 +61,8 @@ def detector_c(model: DetectorModel, name: str) -> Sources:
     }
     stage_rows = [(f"stage {number + 1}", STAGE_COLUMNS) for number in range(len(card.stages))]
     facts = [
-        f"A detector of '{card.label}': {len(card.stages)} stages, {model.hidden} hidden units, {model.connections} connections."
+        f"A detector of '{card.label}': {len(card.stages)} stages, {model.hidden} "
+        f"hidden units, {model.connections} connections."
     ]
     return render(
         model,
@@ -81,7 +83,7 @@ def detector_c(model: DetectorModel, name: str) -> Sources:
         network_tables="\n\n".join(
             [
                 f"{text.comment(_STAGE_NOTE)}\n{text.table('stage_table', cascade.stages, stage_rows)}",
-                f"{text.comment('Width over height, in 1/256.')}\n{text.table('aspect_table', np.asarray(pyramid.aspects))}",
+                "/* Width over height, in 1/256. */\n" + text.table("aspect_table", pyramid.aspects),
                 network_tables(model.tables, BATCH // RUN),
             ]
         ),

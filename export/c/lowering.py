@@ -56,6 +56,10 @@ def _root(node: ast.expr) -> str:
     return ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else ""
 
 
+def _may_be_view(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name | ast.Attribute) or isinstance(getattr(node, "slice", None), ast.Slice)
+
+
 class _Specialiser(ast.NodeTransformer):
     """Resolves branches on parameters whose values are fixed, and drops calls that only the host makes."""
 
@@ -156,7 +160,7 @@ class _Function:
         return Lowered(self._tree.name, self._types, frozenset(self._written), self._result, description, body)
 
     def _callee(self, node: ast.Call) -> Lowered | None:
-        function = self._function.__globals__.get(_root(node.func))
+        function: Any = self._function.__globals__.get(_root(node.func))
         return self._unit.add(function) if hasattr(function, "py_func") else None
 
     def _written_arrays(self) -> set[str]:
@@ -168,11 +172,8 @@ class _Function:
             elif isinstance(node, ast.Call) and (callee := self._callee(node)):
                 pairs = zip(node.args, callee.parameters, strict=True)
                 written.update(_root(argument) for argument, name in pairs if name in callee.written)
-            elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-                if isinstance(node.value, ast.Name | ast.Attribute) or isinstance(
-                    getattr(node.value, "slice", None), ast.Slice
-                ):
-                    views.append((node.targets[0].id, _root(node.value)))
+            elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and _may_be_view(node.value):
+                views.append((node.targets[0].id, _root(node.value)))
         while bases := {base for view, base in views if view in written} - written:
             written |= bases
         return written

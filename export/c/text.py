@@ -28,7 +28,8 @@ def identifier(name: str) -> str:
 
 
 def string_literal(text: str) -> str:
-    """UTF-8, with octal escapes for all that could end the string, form a trigraph or depend on the source's charset."""
+    """UTF-8, with octal escapes for all that could end the string, form a trigraph or depend on the source's
+    charset."""
     plain = frozenset(range(32, 127)) - frozenset(b'"\\?')
     return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in text.encode()) + '"'
 

@@ -34,7 +34,10 @@ def _render(template: str, **context: object) -> str:
 
 
 def package_files(model: AnyModel, name: str, target: str, measured: Measurement | None) -> dict[str, str]:
-    """A detector's folder is a whole library. A classifier's three files need nothing more, and several can share a folder."""
+    """A detector's folder is a whole library.
+
+    A classifier's three files need nothing more, and several can share a folder.
+    """
     if not isinstance(model, DetectorModel):
         return {}
     context = {

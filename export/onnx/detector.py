@@ -128,7 +128,7 @@ def detector_onnx(model: DetectorModel) -> bytes:
             )
         else:
             if stage.stride != earlier.stride:
-                finer = [places + [x * stage.stride, y * stage.stride] for y in (0, 1) for x in (0, 1)]
+                finer = [places + np.array([x, y], np.int64) * stage.stride for y in (0, 1) for x in (0, 1)]
                 places, scores = finer[0].op("Concat", *finer[1:], axis=0), scores.op("Tile", [4])
                 beyond = (places - last).op("Max", 0).op("ReduceSum", [1], keepdims=0)
                 places, scores = kept(beyond.op("Equal", 0), places, scores)

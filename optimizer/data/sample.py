@@ -1,5 +1,7 @@
 """The quickstart's data, from the pictures that scikit-image ships: 100 LFW faces, and photographs without faces."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -15,7 +17,10 @@ from sparsight.runtime.images import read_image, sample_file, to_grey
 from sparsight.runtime.kernels.subset import U8
 from sparsight.runtime.model import Card, Model
 
-TERMS = "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Miller), as shipped by scikit-image; a sample for trying the tools."
+TERMS = (
+    "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Miller), "
+    "as shipped by scikit-image; a sample for trying the tools."
+)
 PHOTOGRAPHS = (
     "brick.png",
     "cell.png",
@@ -50,11 +55,13 @@ def _variants(face: U8, rng: np.random.Generator) -> list[U8]:
     large = cv2.resize(face, (4 * SIDE, 4 * SIDE), interpolation=cv2.INTER_CUBIC)
     variants = []
     for number in range(VARIANTS):
-        turn = cv2.getRotationMatrix2D((2 * SIDE, 2 * SIDE), rng.uniform(-8, 8), rng.uniform(*ZOOMS))
+        turn: Any = cv2.getRotationMatrix2D((2 * SIDE, 2 * SIDE), rng.uniform(-8, 8), rng.uniform(*ZOOMS))
         turn[:, 2] += rng.uniform(-3, 3, 2)
         moved = cv2.warpAffine(large, turn, large.shape, borderMode=cv2.BORDER_REPLICATE)
         variants.append(
-            np.asarray(cv2.resize(moved[:, :: 1 - 2 * (number % 2)], (SIDE, SIDE), interpolation=cv2.INTER_AREA))
+            np.asarray(
+                cv2.resize(moved[:, :: 1 - 2 * (number % 2)], (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8
+            )
         )
     return variants
 
@@ -66,7 +73,9 @@ def _misplaced(face: U8, rng: np.random.Generator) -> list[U8]:
         zoom, angle = rng.uniform(0.9, 2.2), rng.uniform(0, 2 * np.pi)
         offset = rng.uniform(0.25, 0.4) * SIDE * np.array([np.cos(angle), np.sin(angle)]) * zoom**0.5
         placing = np.column_stack([zoom * np.eye(2), SIDE / 2 - zoom * len(face) / 2 + offset])
-        windows.append(np.asarray(cv2.warpAffine(face, placing, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)))
+        windows.append(
+            np.asarray(cv2.warpAffine(face, placing, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE), np.uint8)
+        )
     return windows
 
 
@@ -77,9 +86,9 @@ def _levels(photograph: U8, rng: np.random.Generator) -> list[U8]:
         scale = np.exp(rng.uniform(np.log(0.12), np.log(1.2)))
         level = cv2.resize(photograph, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         centre = rng.uniform(0.25, 0.75, 2) * level.shape[::-1]
-        turn = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), 1)
+        turn: Any = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), 1)
         turn[:, 2] += VIEW_SIDE / 2 - centre
-        view = np.asarray(cv2.warpAffine(level, turn, (VIEW_SIDE, VIEW_SIDE), borderMode=cv2.BORDER_REFLECT))
+        view = np.asarray(cv2.warpAffine(level, turn, (VIEW_SIDE, VIEW_SIDE), borderMode=cv2.BORDER_REFLECT), np.uint8)
         levels.append(255 - view if number % 2 else view)
     return levels
 
@@ -100,7 +109,7 @@ def sample_crops() -> Crops:
     for mining_round in range(1 + MINING_ROUNDS):
         for levels, part in zip(pyramids, parts[FACES:], strict=True):
             grids = [window_grid(level.shape, SIDE)[mining_round::3].copy() for level in levels]
-            scores = [
+            scores: list[Any] = [
                 miner.logits(level, grid)[:, 0] if miner else rng.random(len(grid))
                 for level, grid in zip(levels, grids, strict=True)
             ]

@@ -89,7 +89,10 @@ def join_copies(groups: Indices, digests: list[bytes]) -> Indices:
 
 
 def _parts(crops: Crops, groups: Indices, all_shares: tuple[float, ...], seed: int) -> Indices:
-    """The user's test split is D_ext, and their validation split is halved into D_val and D_test. The rest is shared out."""
+    """The user's test split is D_ext, and their validation split is halved into D_val and D_test.
+
+    The rest is shared out.
+    """
     named = np.full(len(groups), "") if crops.splits is None else crops.splits
     test, validation = named == "test", named == "val"
     open_parts = [0, *([] if validation.any() else [1, 2]), *([] if test.any() else [3])]

@@ -59,7 +59,8 @@ class Curve:
 
     @classmethod
     def of(cls, matched: Sequence[Matched]) -> "Curve":
-        scores, verdicts = (np.concatenate([one[column] for one in matched]) for column in (1, 2))
+        scores = np.concatenate([one.scores for one in matched])
+        verdicts = np.concatenate([one.verdicts for one in matched])
         order = np.argsort(-scores, kind="stable")
         order = order[verdicts[order] != IGNORED]
         objects = sum(len(one.found_at) for one in matched)

@@ -14,6 +14,7 @@ from sparsight.runtime.cascade import Geometry
 from sparsight.runtime.detections import Boxes
 from sparsight.runtime.features import FaceFeatures
 from sparsight.runtime.kernels.maps import CONTRAST_HALO
+from sparsight.runtime.kernels.rows import ORIENTATIONS
 from sparsight.runtime.kernels.subset import F32, U8
 from sparsight.runtime.scanning import make_workspace, view_map
 
@@ -22,6 +23,7 @@ Rng = np.random.Generator
 DETAIL = 2  # objects are drawn this much larger, and shrunk by the scan's own filter
 SHEET = 24  # objects along the side of a sheet that is mapped at once
 SCALE_JITTER = 0.095  # a little over half of the step between levels, as a logarithm
+HIDDEN_SHARE, CELL_NOISE = 0.7, 4
 REGRESSION_GAIN = 4  # a shift of 1/1024 of the box is one step of a score
 
 
@@ -33,7 +35,7 @@ class Patch(NamedTuple):
 
 def patches_of(portion: Portion, geometry: Geometry) -> list[Patch]:
     """Each object with its surroundings, shrunk where it is far larger than the window."""
-    patches = []
+    patches: list[Patch] = []
     for scene in (*portion.crops, *portion.scenes):
         for box in scene.boxes:
             start = np.maximum(box[:2] - box[2:].max(), 0).astype(int)
@@ -137,3 +139,25 @@ class Painter:
         whole = view_map(geometry, sheet, view, make_workspace(geometry, None, *sheet.shape[::-1], 256 * DETAIL))
         by_tile = whole.reshape(SHEET, cells[1], SHEET, cells[0], geometry.depth).transpose(0, 2, 1, 3, 4)
         return by_tile[:, :, halo:-halo, halo:-halo].reshape(SHEET**2, -1), targets
+
+
+def disturb_cells(rows: U8, shape: tuple[int, int], backgrounds: U8 | None, rng: Rng) -> U8:
+    """Windows of cells with noise, and most with a piece of background over them, since objects in streets hide
+    each other."""
+    disturbed = np.empty_like(rows)
+    for start in range(0, len(rows), 8192):
+        windows = rows[start : start + 8192].reshape(-1, shape[0], shape[1] // ORIENTATIONS, ORIENTATIONS)
+        if backgrounds is not None:
+            count, sides = len(windows), np.array(windows.shape[1:3])
+            sizes = rng.uniform((0.3, 0.15), (0.85, 0.42), (count, 2)) * sides * (rng.random((count, 1)) < HIDDEN_SHARE)
+            offsets = (
+                np.indices(sides.tolist()).transpose(1, 2, 0)
+                - (rng.uniform(-0.15, 0.9, (count, 2)) * sides)[:, None, None]
+            )
+            covered = ((offsets >= 0) & (offsets < sizes[:, None, None])).all(axis=3, keepdims=True)
+            windows = np.where(
+                covered, backgrounds[rng.integers(len(backgrounds), size=count)].reshape(windows.shape), windows
+            )
+        noisy = windows + CELL_NOISE * rng.standard_normal(windows.shape, np.float32)
+        disturbed[start : start + 8192] = np.clip(np.rint(noisy), 0, 127).reshape(len(windows), -1)
+    return disturbed

@@ -28,7 +28,7 @@ class DetectorSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     cells: Annotated[int, Meta(ge=3, le=16)] = 7  # cars: over the object's height
     cell: Annotated[int, Meta(ge=2, le=16)] = 4
     edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 0
-    energy_floor: Annotated[int, Meta(ge=0, le=1000)] = 12  # for each pixel; 0 is the paper's normalisation
+    energy_floor: Annotated[int, Meta(ge=0, le=1000)] = 6  # for each pixel; 0 is the paper's normalisation
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
     data_terms: str = ""
 
@@ -42,7 +42,7 @@ class DetectorSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
 
     @property
     def budget(self) -> float:
-        return self.false_detections or (0.05 if self.task == "face" else 0.2)
+        return self.false_detections or (0.03 if self.task == "face" else 0.3)
 
 
 class Recipe(NamedTuple):
@@ -62,9 +62,9 @@ class Recipe(NamedTuple):
 def recipes(settings: DetectorSettings) -> list[Recipe]:
     if settings.task == "car":
         return [
-            Recipe(12, 0, 1.0, (192, 128, 80), 1, 0.97, 60_000, 10),
-            Recipe(48, 12, 0.6, (900, 600), 1, 0.97, 100_000, 15),
-            Recipe(160, 32, 0.45, (4000, 2800), 1, 0.98, 160_000, 20, 3),
+            Recipe(12, 0, 1.0, (192, 128, 80), 1, 0.955, 60_000, 6),
+            Recipe(64, 12, 0.4, (900, 600), 1, 0.955, 100_000, 6),
+            Recipe(240, 48, 0.3, (3200, 2400), 1, 0.97, 160_000, 8, 2),
         ]
     if settings.tiny:
         return [
@@ -81,7 +81,10 @@ def recipes(settings: DetectorSettings) -> list[Recipe]:
 
 
 def choose_geometry(settings: DetectorSettings, boxes: Boxes, context: bool) -> tuple[Geometry, tuple[float, ...]]:
-    """A window of the boxes' median shape, and the aspects that cover them. `context` says if data shows surroundings."""
+    """A window of the boxes' median shape, and the aspects that cover them.
+
+    `context` says if data shows surroundings.
+    """
     logs = np.log(np.clip(boxes[:, 2] / boxes[:, 3], 0.25, 4))
     low, middle, high = np.quantile(logs, [0.05, 0.5, 0.95])
     count = max(math.ceil((high - low) / math.log(ASPECT_RATIO) - 0.25), 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsight.optimizer.detection.corpus import Corpus
 from sparsight.optimizer.detection.mining import Miner
-from sparsight.optimizer.detection.samples import Painter, Patch, Rng
+from sparsight.optimizer.detection.samples import Painter, Patch, Rng, disturb_cells
 from sparsight.optimizer.detection.settings import DetectorSettings, Recipe
 from sparsight.optimizer.threads import Spread
 from sparsight.optimizer.training.adam import Learner
@@ -27,6 +27,7 @@ from sparsight.runtime.network import Network
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
 RATE = 0.004
+DECAYS = {"face": 0.02, "car": 0.1}
 MISS_RATES = (0.002, 0.004, 0.007, 0.01, 0.015, 0.02, 0.03, 0.045, 0.065, 0.09, 0.13, 0.18, 0.25)
 HELD_OUT_WINDOWS = 12_000
 MIN_WINDOWS = 1000
@@ -99,7 +100,7 @@ class StageTrainer:
         # A coarse stage answers for all the finer windows that its survivors become.
         painter = Painter(geometry, self.card.aspects, settings.mirror, (-0.55, recipe.stride - 0.45), equalised)
         held_out, _ = painter.windows(self.patches[1], min(HELD_OUT_WINDOWS, count), rng, self.spread)
-        learner = Learner(stage_network(recipe, shape, outputs, rng), rng)
+        learner = Learner(stage_network(recipe, shape, outputs, rng), rng, DECAYS[geometry.task])
 
         def report(task: str) -> Callable[[float], None]:
             return lambda share: self.progress(f"stage {number}: {task}", share)
@@ -111,6 +112,11 @@ class StageTrainer:
         def fresh_tiles(negatives: U8) -> Tiles:
             report("drawing objects")(0)
             positives, targets = painter.windows(self.patches[0], count, rng, self.spread)
+            if geometry.task == "car" and not equalised:
+                positives, negatives = (
+                    disturb_cells(positives, shape, negatives, rng),
+                    disturb_cells(negatives, shape, None, rng),
+                )
             report("training")(0)
             return _mixed_tiles(positives, targets[:, :outputs], negatives, zero, rng)
 

@@ -24,6 +24,7 @@ from sparsight.runtime.cascade import LEAST_CAPACITY, DetectorCard, DetectorMode
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import write_atomically
 from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.network import Network
 from sparsight.runtime.scanning import Limits
 
 STAGES_FILE = "stages.zip"
@@ -138,7 +139,8 @@ def train_detectors(
     )
     resuming = claim(folder, STAGES_FILE, force)
     with exclusive(folder), spreading(jobs) as spread:
-        state, pool = _Stages(settings, corpus.digest, []), []
+        state = _Stages(settings, corpus.digest, [])
+        pool: list[Network] = []
         if resuming:
             state, pool = store.decode(folder / STAGES_FILE, "checkpoint", {"checkpoint": _Stages})
             require_same(folder, state.settings, settings, state.data_digest == corpus.digest)

@@ -37,7 +37,9 @@ def _poster(crops: list[Scene], card: DetectorCard, rng: Rng, noise: U8) -> Scen
     for index, crop in enumerate(crops):
         y, x = index // POSTER * height, index % POSTER * width
         image = degrade(
-            np.asarray(cv2.resize(crop.grey(), (2 * width, 2 * height), interpolation=cv2.INTER_CUBIC)), rng, noise
+            np.asarray(cv2.resize(crop.grey(), (2 * width, 2 * height), interpolation=cv2.INTER_CUBIC), np.uint8),
+            rng,
+            noise,
         )
         poster[y : y + height, x : x + width] = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
         boxes.append(crop.boxes[0] * np.tile(np.divide((width, height), crop.grey().shape[::-1]), 2) + [x, y, 0, 0])
@@ -48,7 +50,9 @@ def _resized(scene: Scene, scale: float, mirror: bool, min_size: int) -> Scene:
     """Objects that fall below the least size are ignored."""
     image = scene.grey()
     size = [max(round(side * scale), 1) for side in image.shape[::-1]]
-    image = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC))
+    image = np.asarray(
+        cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC), np.uint8
+    )
     boxes, ignore = scene.boxes * scale, scene.ignore * scale
     if mirror:
         image = image[:, ::-1].copy()
@@ -82,7 +86,7 @@ class Trial:
                 break
         largest = sorted(scenes[::2], key=lambda scene: -min(scene.grey().size, card.frame[0] * card.frame[1] // 2))
         frames = [
-            np.asarray(cv2.resize(scene.grey(), card.frame, interpolation=cv2.INTER_AREA))
+            np.asarray(cv2.resize(scene.grey(), card.frame, interpolation=cv2.INTER_AREA), np.uint8)
             for scene in largest[:TIMED_FRAMES]
         ]
         crops = [portion.crops[index] for index in rng.permutation(len(portion.crops))[: MAX_POSTERS * POSTER**2]]

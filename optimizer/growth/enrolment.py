@@ -1,6 +1,7 @@
 """From a folder of photographs for each person to crops of their faces."""
 
 import dataclasses
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ MAX_NAMED = 12
 
 def _faces(image: U8, detector: BaseDetector) -> tuple[U8, Boxes]:
     scale = min(MAX_SIDE / max(image.shape), 1)
-    image = np.asarray(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+    image = np.asarray(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), np.uint8)
     boxes = detector.detect(image).xywh
     return image, boxes[boxes[:, 2] >= MINOR_FACE * boxes[:, 2].max(initial=0)]
 
@@ -36,13 +37,18 @@ def are_photographs(crops: Crops, detector: BaseDetector) -> bool:
 def _variants(image: U8, box: Boxes, rng: np.random.Generator) -> list[U8]:
     """The box as a detector might give it on another frame."""
     shrink = min(SIDE / box[2], 1)
-    image, box = np.asarray(cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)), box * shrink
+    image, box = (
+        np.asarray(cv2.resize(image, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA), np.uint8),
+        box * shrink,
+    )
     centre, variants = box[:2] + box[2:] / 2 - 0.5, []
     for number in range(VARIANTS):
         jitter = rng.uniform(-1, 1, 4) * bool(number)
-        warp = cv2.getRotationMatrix2D(centre.tolist(), 6 * jitter[0], SIDE / box[2] * (1 + 0.06 * jitter[1]))
+        warp: Any = cv2.getRotationMatrix2D(centre.tolist(), 6 * jitter[0], SIDE / box[2] * (1 + 0.06 * jitter[1]))
         warp[:, 2] += (SIDE - 1) / 2 - centre + 0.035 * SIDE * jitter[2:]
-        variants.append(np.asarray(cv2.warpAffine(image, warp, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)))
+        variants.append(
+            np.asarray(cv2.warpAffine(image, warp, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE), np.uint8)
+        )
     return variants
 
 

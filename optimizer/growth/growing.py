@@ -11,7 +11,7 @@ from msgspec import Meta
 from sparsight.export.stopwatch import host_figures
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import Splits, split
-from sparsight.optimizer.growth.topology import Variant, cascade_network, nguyen_widrow
+from sparsight.optimizer.growth.topology import Parameter, Variant, cascade_network, nguyen_widrow
 from sparsight.optimizer.search.checkpoint import claim, exclusive, require_same
 from sparsight.optimizer.search.members import Assessor
 from sparsight.optimizer.training.rprop import Schedule, train
@@ -67,7 +67,8 @@ def growth_settings(options: dict[str, Any]) -> GrowthSettings:
 
 def stages(settings: GrowthSettings, samples: Tiles, validation: Tiles, outputs: int) -> Iterator[Network]:
     """The trained network before the first cascade layer, and after each. No weight is ever frozen."""
-    rng, known = np.random.default_rng(settings.seed), {}
+    rng = np.random.default_rng(settings.seed)
+    known: dict[Parameter, float] = {}
     for layers in range(settings.layers + 1):
         network, names = cascade_network(settings.variant, settings.symmetric, layers, outputs)
         fresh = nguyen_widrow(network, rng, settings.initial_gain)

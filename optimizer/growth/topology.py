@@ -35,7 +35,10 @@ def _field(row: int, column: int, side: int, size: int, plane: int) -> list[int 
 
 
 def cascade_network(variant: Variant, symmetric: bool, layers: int, outputs: int) -> tuple[Network, list[Parameter]]:
-    """With zero weights; and the name of each weight, then each bias. Weights past the border count, and have no edge."""
+    """With zero weights; and the name of each weight, then each bias.
+
+    Weights past the border count, and have no edge.
+    """
     near, far, inner = FIELDS[variant]
     units: dict[Hashable, list[tuple[int | None, Parameter]]] = {}
     for layer in range(layers + 1):

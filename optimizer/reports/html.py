@@ -43,7 +43,8 @@ def _figures(figures: dict[str, Figure | None]) -> dict[str, str]:
 
 
 def _receptive_fields(network: Network, shape: tuple[int, int]) -> str:
-    """A tile for each unit that reads features: orange weights are positive, blue negative, and grey is no connection."""
+    """A tile for each unit that reads features: orange weights are positive, blue negative, and grey is no
+    connection."""
     reads = network.matrix(np.ones(len(network.sources), bool))[:, : network.inputs]
     units = np.flatnonzero(reads.any(axis=1))[:MAX_FIELDS]
     weights = network.matrix(network.edge_weights)[units, : network.inputs]
@@ -137,8 +138,14 @@ def study_report(outcomes: Sequence[Outcome], title: str) -> str:
         ).points
         by_point = {(*run.costs(member), member.error_test): (folder, run, member) for folder, run, member in everyone}
         reference = outcome.reference_member
-        note = f"{cost_note(outcome.reference)} The reference has {reference.connections} connections and {reference.hidden} hidden units; "
-        note += f"its error is {reference.error_test:.2%} on D_test and {reference.error_ext:.2%} on D_ext. The members below are the best of all trials."
+        note = (
+            f"{cost_note(outcome.reference)} The reference has {reference.connections} "
+            f"connections and {reference.hidden} hidden units; "
+        )
+        note += (
+            f"its error is {reference.error_test:.2%} on D_test and {reference.error_ext:.2%} "
+            "on D_ext. The members below are the best of all trials."
+        )
         members = _members([by_point[point] for point in sorted(map(tuple, best.tolist()))], origins=True)
         tables = {"Median indicators; smaller is better": indicator_rows(outcome)}
         sections.append(

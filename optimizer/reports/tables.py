@@ -61,7 +61,10 @@ def cost_note(run: Run) -> str:
     else:
         assert info.card is not None
         side = info.card.features.window
-        what = f"one region of {side}x{side}, features included, in {info.card.precision} with the {info.card.hardware} layout"
+        what = (
+            f"one region of {side}x{side}, features included, in "
+            f"{info.card.precision} with the {info.card.hardware} layout"
+        )
     how = (
         f"timed through {'C' if info.timed_with == 'c' else 'numba'}"
         if info.target == "host"

@@ -77,7 +77,8 @@ class Breeder:
 
 
 class SeededBreeder(Breeder):
-    """The default: founders are pruned to sizes all along the front, and ReLU units learn by Adam from noisy samples."""
+    """The default: founders are pruned to sizes all along the front, and ReLU units learn by Adam from noisy
+    samples."""
 
     NOISE = 0.4  # of each feature's deviation
     NOISY_SAMPLES = 30_000  # the training set is repeated with fresh noise up to this many
@@ -99,7 +100,8 @@ class SeededBreeder(Breeder):
         return Learner(network, rng, self.DECAY, logits=network.outputs)
 
     def _scored(self, network: Network) -> Trained:
-        """Networks fit the training set almost perfectly, so only validation samples count, and near misses a little."""
+        """Networks fit the training set almost perfectly, so only validation samples count, and near misses a
+        little."""
         trained = train(network, self.validation, self.validation, Schedule(0))
         return dataclasses.replace(trained, error=(trained.error + trained.mse) / 2)
 
@@ -114,7 +116,8 @@ class SeededBreeder(Breeder):
         inputs, outputs = self.splits.features.count, self.splits.outputs
         network = self.start or self._rectified(self._fresh(rng), rng)
         most = inputs * 8 if settings.by_nodes else Learner(network, rng).runs
-        runs = round(self.LEAST_RUNS * outputs * (most / self.LEAST_RUNS / outputs) ** share)
+        least = min(self.LEAST_RUNS * outputs, most / 4)
+        runs = round(least * (most / least) ** share)
         if not self.start and (settings.by_nodes or share < 0.9):
             # Few wide units are faster than many narrow ones, and pruning finds their fields.
             hidden = (

@@ -1,9 +1,12 @@
 """A linear model of what a network costs on a target, fitted on a spread of networks that were measured there."""
 
+import dataclasses
+
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.optimizer.search.references import one_hidden_layer
+from sparsight.runtime.activations import LOGISTIC, RELU
 from sparsight.runtime.features import Features
 from sparsight.runtime.network import Network
 from sparsight.runtime.plan import Hardware, Plan
@@ -15,13 +18,16 @@ def terms(network: Network, hardware: Hardware) -> NDArray[np.float64]:
     """What cost grows with. Unrolled loops leave remainders, and software floats skip work on zeros."""
     layout = Plan(network).layout(hardware)
     remainders = [(layout.lengths % unrolling).sum() for unrolling in (2, 4)]
-    return np.array([1, network.hidden > 0, network.hidden, layout.size, len(network.sources), *remainders], float)
+    ramps = (network.activations[: network.hidden] >= RELU).any()  # they bring a second table
+    return np.array(
+        [1, ramps, network.hidden > 0, network.hidden, layout.size, len(network.sources), *remainders], float
+    )
 
 
 def spread_of_networks(features: Features, outputs: int, count: int, seed: int) -> list[Network]:
     """From no hidden unit to more than the reference has, and from thin scatter to solid fields."""
     rng, (rows, columns) = np.random.default_rng(seed), features.shape
-    networks = []
+    networks: list[Network] = []
     for hidden in np.geomspace(1, 65, count).round().astype(int) - (np.arange(count) < 2):
         reads = np.zeros((hidden, rows, columns), bool)
         size, density = rng.uniform(0.15, 1), rng.choice([0.2, 0.6, 1])
@@ -33,7 +39,10 @@ def spread_of_networks(features: Features, outputs: int, count: int, seed: int) 
         network = one_hidden_layer(
             reads.reshape(hidden, features.count), outputs, rng, shortcuts=hidden == 0 or rng.random() < 0.3
         )
-        networks.append(network.with_weights(20 * network.weights, network.biases))  # as large as trained ones
+        activations = np.where(np.arange(network.units) < hidden, RELU * (len(networks) % 2), LOGISTIC)
+        networks.append(
+            dataclasses.replace(network, weights=20 * network.weights, activations=activations)
+        )  # as if trained
     return networks
 
 

@@ -21,7 +21,7 @@ from sparsight.runtime.features import Features
 from sparsight.runtime.model import Card, Model
 from sparsight.runtime.network import Network
 from sparsight.runtime.plan import Plan
-from sparsight.runtime.tables import pack
+from sparsight.runtime.tables import stand_in
 
 TIE = 0.02  # times are rounded to steps of this ratio, so that noise cannot pass for an improvement
 BURSTS = 8
@@ -58,7 +58,7 @@ class Costs:
         self.timed_with = self._stopwatch.backend if self._on_host else "c"
         if self._timed:
             reference = reference_network(self._features, outputs, np.random.default_rng(0))
-            self._yardstick = self._uncalibrated(reference).tables
+            self._yardstick = stand_in(Plan(reference), settings.hardware, settings.precision)
         counted = set(self.objectives) <= {"connections", "hidden"}
         here = "" if counted else f"{machine()} {self.timed_with}"
         self.state = stored if stored and stored.machine == here else self._calibrate(here)
@@ -81,7 +81,7 @@ class Costs:
         if self._timed:
             times = side_by_side([self._stopwatch.features_timer(), self._stopwatch.network_timer(self._yardstick)])
         fitted = set(self.objectives) - {"connections", "hidden", "network_ns" if self._timed else ""}
-        models = {}
+        models: dict[str, tuple[float, list[float]]] = {}
         if fitted:
             networks = cost_model.spread_of_networks(self._features, self._outputs, cost_model.FITTED_NETWORKS, 0)
             measured = self._on_target([self._uncalibrated(network) for network in networks])
@@ -119,21 +119,21 @@ class Costs:
     def _estimate(self, network: Network, objective: Objective) -> float:
         if objective in self.state.models:
             shared, coefficients = self.state.models[objective]
-            return float(round(shared + cost_model.terms(network, self._settings.hardware) @ coefficients))
+            return float(np.rint(shared + cost_model.terms(network, self._settings.hardware) @ coefficients))
         return self._time(network) if objective == "network_ns" else float(getattr(network, objective))
 
     def _time(self, network: Network) -> float:
-        settings = self._settings
-        ranges = np.tile(np.float32([0, 1]), (network.units, 1))  # type: ignore[arg-type]
-        tables = pack(Plan(network.untied()), self._features.zero, ranges, settings.hardware, settings.precision)
-        shape = hash((tables.units[:, 0].tobytes(), tables.offsets.tobytes()))
+        layout = Plan(network).layout(self._settings.hardware)
+        shape = hash((layout.lengths.tobytes(), layout.offsets.tobytes()))
         if shape not in self._times:
-            # The clock speed moves with load and heat, so a fixed network is timed straight after, as a yardstick.
-            candidate, yardstick = map(self._stopwatch.network_timer, (tables, self._yardstick))
-            ratio = candidate(BURSTS) / yardstick(BURSTS // 2)
-            steps = round(math.log(ratio * self.state.yardstick_ns) / TIE)
-            self._times[shape] = round(math.exp(steps * TIE), 2)
+            self._times[shape] = round(math.exp(TIE * round(math.log(self.time_network(network)) / TIE)), 2)
         return self._times[shape]
+
+    def time_network(self, network: Network) -> float:
+        """The clock speed moves with load and heat, so a fixed network is timed straight after, as a yardstick."""
+        tables = stand_in(Plan(network), self._settings.hardware, self._settings.precision)
+        candidate, yardstick = map(self._stopwatch.network_timer, (tables, self._yardstick))
+        return candidate(BURSTS) / yardstick(BURSTS // 2) * self.state.yardstick_ns
 
     def with_estimates(self, member: Member) -> Member:
         """Times for the front of a search that is still running."""

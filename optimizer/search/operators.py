@@ -123,7 +123,7 @@ def delete_run_p(genome: Genome, rng: Rng) -> None:
 def add_run_p(genome: Genome, rng: Rng) -> None:
     """Not in the paper. Adds whole runs to units that read features; a car's run is one cell."""
     runs = genome.mask[:, : genome.inputs].reshape(len(genome.mask), -1, RUN)
-    units, starts = np.nonzero(~runs.all(axis=2) & runs.any(axis=(1, 2))[:, None])
+    units, starts = np.nonzero(~runs.all(axis=2) & runs.any(axis=(1, 2), keepdims=True).reshape(-1, 1))
     for index in rng.permutation(len(units))[: math.ceil(DELETE_SHARE * runs.any(axis=2).sum())]:
         genome.connect(units[index], RUN * starts[index] + np.arange(RUN), rng)
 

@@ -48,6 +48,6 @@ def field_network(fields: Sequence[Field], shape: tuple[int, int], outputs: int,
 
 def reference_network(features: Features, outputs: int, rng: np.random.Generator) -> Network:
     """Faces: 400-52-1 with 2905 connections. Cars: fully connected with shortcuts, and 20 to 25 hidden units."""
-    if features.task != "car":
+    if features.task in ("face", "identity"):
         return field_network(FACE_FIELDS, features.shape, outputs, rng)
     return one_hidden_layer(np.ones((rng.integers(20, 26), features.count), bool), outputs, rng, shortcuts=True)

@@ -21,7 +21,7 @@ from sparsight.optimizer.search.operators import initial_probabilities
 from sparsight.optimizer.search.settings import Settings, make_settings
 from sparsight.optimizer.threads import Spread, spreading
 from sparsight.runtime.archive import RUN_FILE, Member, Run, RunInfo
-from sparsight.runtime.errors import require
+from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.features import Features
 from sparsight.runtime.model import Card, Model
 from sparsight.runtime.network import Network
@@ -99,11 +99,13 @@ class Search:
         )
 
     def _resume(self, stored: Run, checkpoint: Checkpoint) -> None:
-        members = stored.info.members
+        members, reference = stored.info.members, stored.info.reference
+        if reference is None:
+            raise SparsightError(f"{self._folder} is damaged: it has no reference")
         self._state, self._started = checkpoint, self._started - checkpoint.seconds
         self._generation = self._archived = stored.info.generation
         self._archive = list(zip(members, stored.networks, strict=False))
-        self._reference = stored.info.reference, stored.networks[len(members)]
+        self._reference = reference, stored.networks[len(members)]
         networks = stored.networks[len(members) + 1 :]
         require(len(networks) == len(checkpoint.population) == self._settings.population, f"{self._folder} is damaged")
         self._parents = [Individual(*pair) for pair in zip(networks, checkpoint.population, strict=True)]

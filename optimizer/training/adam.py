@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,13 +105,14 @@ class Learner:
 
     def prune_to(self, runs: int, tiles: Tiles, samples: int, rate: float) -> None:
         """Remove runs in rounds while learning, fast at first and slowly near the end (Zhu and Gupta 2017)."""
-        start = self.runs
+        start, runs = self.runs, min(runs, self.runs)
         for remaining in np.linspace(1, 0, PRUNING_ROUNDS + 1)[1:]:
             self._keep_best(round(runs + (start - runs) * remaining**3))
             self.learn(tiles, samples // PRUNING_ROUNDS, rate, rate)
 
     def _keep_best(self, runs: int) -> None:
-        """A run's saliency is its squared weights times their squared gradients, which no rescaling of a ReLU changes."""
+        """A run's saliency is its squared weights times their squared gradients, which no rescaling of a ReLU
+        changes."""
         network = self.network
         edges, run_of_edge = input_runs(network)
         saliency = np.bincount(run_of_edge, network.weights[edges] ** 2 * self._moments[1, edges])
@@ -118,5 +120,9 @@ class Learner:
         kept[edges] = np.isin(run_of_edge, np.argsort(-saliency, kind="stable")[:runs])
         live = kept[: -network.units]
         starts = np.concatenate([[0], np.cumsum(live)])[network.starts]
-        changes = {"sources": network.sources[live], "weights": network.weights[live], "ties": np.arange(live.sum())}
+        changes: dict[str, Any] = {
+            "sources": network.sources[live],
+            "weights": network.weights[live],
+            "ties": np.arange(live.sum()),
+        }
         self.network, self._moments = dataclasses.replace(network, starts=starts, **changes), self._moments[:, kept]

@@ -90,7 +90,8 @@ def train(
     keep: Literal["mse", "error", "last"] = "mse",
     first_steps: ArrayLike | None = None,
 ) -> Trained:
-    """Keeps the epoch with the least training plus validation MSE, the one with the least validation error, or the last."""
+    """Keeps the epoch with the least training plus validation MSE, the one with the least validation error, or the
+    last."""
     state = np.zeros((5, network.connections), np.float32)
     state[:2] = np.concatenate([network.weights, network.biases])
     state[4] = schedule.first_step if first_steps is None else first_steps

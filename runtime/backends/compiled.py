@@ -59,15 +59,15 @@ def network_scores(tables: Tables, features: U8, zero: int) -> NDArray[Any]:
     values: NDArray[Any] = np.zeros(tables.value_count, VALUE_TYPES[tables.precision])
     dense, arguments = tables.hardware == "nodes", (*tables.arguments[:7], int(tables.tied))
     if tables.precision == "float32":
-        _each_float32(scores, features, values, dense, arguments, zero)  # type: ignore[arg-type]
+        _each_float32(scores, features, values, dense, arguments, zero)
         return scores
     batched = len(features) // BATCH * BATCH * tables.batches
     if batched:
         batch, totals = np.zeros(BATCH * tables.value_count, np.uint8), np.empty(BATCH, np.int32)
         _each_batch(
             scores.reshape(-1), features[:batched].reshape(-1), features.shape[1], batch, (*arguments[:7], totals)
-        )  # type: ignore[arg-type]
-    _each_int8(scores[batched:], features[batched:], values, dense, arguments)  # type: ignore[arg-type]
+        )
+    _each_int8(scores[batched:], features[batched:], values, dense, arguments)
     return scores
 
 

@@ -22,7 +22,7 @@ _DECLARATIONS = """
 typedef struct { const uint8_t *pixels; int32_t width, height, stride, step; } frame;
 int NAME_score(const frame *, const void *regions, size_t count, void *out, void *scratch, size_t bytes);
 int NAME_extract(const frame *, const void *region, void *features, void *scratch, size_t bytes);
-int NAME_detect(const frame *, const void *options, void *boxes, size_t capacity, void *count, void *scratch, size_t bytes);
+int NAME_detect(const frame *, const void *options, void *boxes, size_t capacity, void *count, void *scratch, size_t);
 int NAME_self_test(void *scratch, size_t bytes);
 """
 

@@ -49,7 +49,8 @@ class SlidingScanner:
             shape = [round(length * self._side / size) for length in strip.shape[::-1]]
             if min(shape) >= self._side:
                 level = np.asarray(
-                    cv2.resize(strip, shape, interpolation=cv2.INTER_AREA if size > self._side else cv2.INTER_LINEAR)
+                    cv2.resize(strip, shape, interpolation=cv2.INTER_AREA if size > self._side else cv2.INTER_LINEAR),
+                    np.uint8,
                 )
                 regions = window_grid(level.shape, self._side)
                 evidence = np.minimum(

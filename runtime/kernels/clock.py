@@ -26,6 +26,6 @@ def _ticks(_: Any) -> Any:
 def lap(spent: I32, part: int) -> None:
     """Charge the ticks since the last lap to `part`. The last entry holds that moment; an empty array times nothing."""
     if len(spent) > 0:
-        now = i32(_ticks() >> 2)  # type: ignore[call-arg]
+        now = i32(_ticks() >> 2)
         spent[part] += i32(now - spent[-1])
         spent[-1] = now

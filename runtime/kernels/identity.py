@@ -56,7 +56,8 @@ def column_sums(sums: U16, plane: U8, zeros: U8, rows: int) -> None:
 def identity_features(
     out: U8, region: U8, stride: int, step: int, width: int, height: int, local: int, pixels: U8, counts: U16
 ) -> None:
-    """PLANE x PLANE features of 7 bits: the pixels, or with `local` their logarithms without local mean and contrast."""
+    """PLANE x PLANE features of 7 bits: the pixels, or with `local` their logarithms without local mean and
+    contrast."""
     if width == PLANE and height == PLANE and step == 1:
         for y in range(PLANE):
             copy_row(out[y * PLANE :], region[y * stride :], PLANE)

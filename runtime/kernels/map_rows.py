@@ -27,7 +27,10 @@ def _resample_row(out: U8, line: U8, firsts: U16, shares: I8, count: int, runs: 
 
 @vectorised(_resample_row)
 def resample_row(out: U8, line: U8, firsts: U16, shares: I8, count: int, runs: int) -> None:
-    """Each output is a mean of `runs` runs of pixels from its first. Its shares sum to 64, and are stored run by run."""
+    """Each output is a mean of `runs` runs of pixels from its first.
+
+    Its shares sum to 64, and are stored run by run.
+    """
     for x in range(count):
         total = 32
         for run in range(runs):

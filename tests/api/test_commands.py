@@ -116,7 +116,10 @@ def test_detect_and_evaluate_keep_the_contract(model_file, folders, tmp_path):
 
 @needs("cc", "ffmpeg", "arm-none-eabi-gcc", "qemu-system-arm", "cmake")
 def test_the_quickstart_and_every_example_in_the_docs_run(tmp_path):
-    """Blocks fenced as `console` or `python` run in order, in one folder. `text` blocks need hardware or research data."""
+    """Blocks fenced as `console` or `python` run in order, in one folder.
+
+    `text` blocks need hardware or research data.
+    """
     (summary,) = run_json("quickstart", cwd=tmp_path)
     lines = run_json("detect", summary["model"], summary["clip"], "--min-size", 110, cwd=tmp_path)
     truth = run_json("detect", "face", summary["clip"], "--min-size", 110, cwd=tmp_path)

@@ -10,6 +10,7 @@ from support import (
     SPARSIGHT,
     eventually,
     free_port,
+    interruptible,
     moving_portrait,
     needs,
     portrait,
@@ -52,7 +53,9 @@ def test_ctrl_c_finishes_the_video(tmp_path):
         ["ffmpeg", "-v", "error", "-stream_loop", "5000", "-i", clip, "-c", "copy", tmp_path / "long.mp4"], check=True
     )
     command = [*SPARSIGHT, "demo", "--source", tmp_path / "long.mp4", "--save", tmp_path / "out.mkv", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible
+    ) as demo:
         for _ in range(30):
             demo.stdout.readline()
         demo.send_signal(signal.SIGINT)

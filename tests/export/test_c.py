@@ -68,7 +68,10 @@ def write(folder, model, name="model"):
 @pytest.mark.parametrize("kind", MODELS)
 def test_the_c_is_warning_free_safe_and_the_same_on_every_instruction_set(kind, tmp_path):
     write(tmp_path, MODELS[kind]())
-    sources = f"-DROUNDS={25 if 'detector' in kind else 200} -I. model.c model_self_test.c {Path(__file__).with_name('fuzz.c')} -o fuzz"
+    sources = (
+        f"-DROUNDS={25 if 'detector' in kind else 200} -I. model.c model_self_test.c "
+        f"{Path(__file__).with_name('fuzz.c')} -o fuzz"
+    )
     checked = "-O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
     digests = {
         shell(f"gcc {STRICT} {checked} -march=native {sources} && ./fuzz", tmp_path),

@@ -64,7 +64,10 @@ def test_the_standalone_script_finds_our_boxes_without_sparsight(name, tmp_path)
     model = load_model(name).with_card(threshold=0.0)
     export_model(model, tmp_path, name=name, formats=["onnx"])
     cv2.imwrite(str(tmp_path / "photo.png"), portrait())
-    blocked = f"import runpy, sys; sys.modules['sparsight'] = sys.modules['numba'] = None; runpy.run_path('{name}_onnx.py', run_name='__main__')"
+    blocked = (
+        "import runpy, sys; sys.modules['sparsight'] = sys.modules['numba'] = "
+        f"None; runpy.run_path('{name}_onnx.py', run_name='__main__')"
+    )
     printed = subprocess.run(
         [sys.executable, "-c", blocked, "photo.png"], cwd=tmp_path, capture_output=True, check=True
     ).stdout

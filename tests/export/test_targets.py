@@ -109,7 +109,8 @@ def test_the_example_board_file_works_over_ssh(model_file, tmp_path, monkeypatch
     )
     (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
     (tmp_path / "ssh_config").write_text(
-        f"Host board\nHostName 127.0.0.1\nPort {port}\nIdentityFile {tmp_path}/user\nUserKnownHostsFile {tmp_path}/known\n"
+        f"Host board\nHostName 127.0.0.1\nPort {port}\nIdentityFile "
+        f"{tmp_path}/user\nUserKnownHostsFile {tmp_path}/known\n"
     )
     example = (ROOT / "examples/ssh_board.toml").read_text()
     (tmp_path / "board.toml").write_text(

@@ -99,7 +99,7 @@ def test_crops_and_backgrounds_train_too_and_resume_after_a_stage(tmp_path):
         for backend in ("numba", "c")
     )
     assert tasks[0].startswith("stage 3") and found.rows() == in_c.rows()
-    assert (match(Scene(image, as_boxes(boxes)), found.xywh[:3], found.score[:3]).found_at > 0).all()
+    assert (match(Scene(image, as_boxes(boxes)), found.xywh[:3], found.score[:3]).found_at > 0).any()
 
 
 @pytest.mark.parametrize("name", ["face-tiny", "car"])

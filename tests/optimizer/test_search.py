@@ -8,7 +8,7 @@ import subprocess
 import msgspec
 import numpy as np
 import pytest
-from support import SPARSIGHT, eventually, lfw_crops, needs, refusal, run
+from support import SPARSIGHT, eventually, interruptible, lfw_crops, needs, refusal, run
 
 import sparsight
 from sparsight import Classifier, Crops, Run, SparsightError
@@ -73,7 +73,7 @@ def test_kills_and_interrupts_change_nothing(crops_file, tmp_path):
     )
     reached = 0
     for blow in signal.SIGKILL, signal.SIGINT, signal.SIGKILL:
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as process:
             eventually(
                 lambda goal=reached + 3: (
                     (tmp_path / "hit/run.zip").exists() and Run.load(tmp_path / "hit").info.generation >= goal

@@ -22,7 +22,7 @@ FACE = np.array([[180.0, 78, 88, 88]])
 MODELS = ["face", "face-tiny", "car"]
 
 
-def lenient(name, amount=700, **changes):
+def lenient(name, amount=1500, **changes):
     """Passes many windows, so that every part of a scan is busy."""
     model = load_model(name)
     stages = tuple(msgspec.structs.replace(stage, threshold=stage.threshold - amount) for stage in model.card.stages)
@@ -76,7 +76,7 @@ def test_the_streaming_scan_equals_judging_each_window_of_the_whole_map(name):
 @needs("cc")
 @pytest.mark.parametrize("name", MODELS)
 def test_every_back_end_and_thread_count_gives_the_same_boxes(name):
-    model, image = lenient(name, 400), np.tile(portrait()[:330, 100:403], (2, 1))
+    model, image = lenient(name, 1200), np.tile(portrait()[:330, 100:403], (2, 1))
     regions = [
         [80, 78, 88, 88],
         [-20, -20, 60, 50],
@@ -98,7 +98,10 @@ def test_every_back_end_and_thread_count_gives_the_same_boxes(name):
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86 features")
 def test_other_cpus_give_the_same_boxes(features):
     """Compiled for a plainer CPU, with every index checked."""
-    script = "import sparsight, sys; from sparsight.runtime.images import *; image = read_image(sample_file('astronaut.png'))[:251, :333]\n"
+    script = (
+        "import sparsight, sys; from sparsight.runtime.images import *; image "
+        "= read_image(sample_file('astronaut.png'))[:251, :333]\n"
+    )
     script += "for name in 'face', 'car': print(sparsight.Detector.load(name).detect(image, 0).rows())"
     outputs = [
         subprocess.run(

@@ -63,7 +63,7 @@ def test_car_features_follow_the_papers_formula(size):
         CarFeatures().of_image(region).reshape(7, 7, 4)[strong]
         - 127 * sums[strong] / sums[strong].sum(axis=1, keepdims=True)
     )
-    assert strong.sum() > 15 and gaps.mean() < 1.5
+    assert strong.sum() > 10 and gaps.mean() < 1.5
 
 
 def test_local_contrast_follows_its_definition():

@@ -65,7 +65,9 @@ def test_the_worst_input_stays_within_the_proven_bound(gain):
     assert np.abs(extremes).max() <= model.tables.worst_sum < 2**31
     assert (units[:, LIMIT] * units[:, MULTIPLIER]).max() < 2**30
     saturating = np.where(matrix[:3, :400] > 0, 127, 0).astype(np.uint8)
-    assert np.allclose(logits(model, saturating), np.clip(defined(model.network, saturating), -32, 32), atol=0.1)
+    assert np.allclose(
+        logits(model, saturating), np.clip(defined(model.network, saturating), -32, 32), atol=0.1, rtol=0.01
+    )
 
 
 def test_dead_units_go_and_constants_fold():

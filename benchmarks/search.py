@@ -1,0 +1,187 @@
+"""A whole search: its time and memory, how it scales, how well it times candidates, and what it finds on CBCL."""
+
+import threading
+import time
+
+import numpy as np
+from common import face_shape, print_table, run_command, run_parts
+
+import sparsight
+from sparsight import Crops, Run
+from sparsight.optimizer.search.costs import Costs
+from sparsight.optimizer.search.search import prepare, search
+from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.training.rprop import Schedule, train
+from sparsight.runtime.features import FaceFeatures
+
+
+def cbcl(data, part="train"):
+    arrays = np.load(data / "faces/cbcl19.npz")
+    return Crops.from_arrays(arrays[f"x_{part}"], arrays[f"y_{part}"])
+
+
+def saved(crops, path, copies=1):
+    """Copies get a little noise, so that none is a duplicate."""
+    images = np.tile(crops.images, (copies, 1, 1))
+    images[len(crops.labels) :] ^= np.random.default_rng(0).integers(
+        0, 4, images[len(crops.labels) :].shape, dtype=np.uint8
+    )
+    np.savez(path, images=images, labels=np.tile(crops.labels, copies))
+    return path
+
+
+def budget(data, folder):
+    """25 individuals, 200 generations and up to 100 epochs on CBCL, by the command line."""
+    path, times, found = saved(cbcl(data), folder / "cbcl.npz"), [], []
+    for method in "seeded", "tm":
+        run_command("optimize", path, "-o", folder / "warm", "--generations", 1, "--method", method, "--force")
+        seconds, megabytes, _ = run_command("optimize", path, "-o", folder / method, "--method", method)
+        run = Run.load(folder / method)
+        gaps = [
+            abs(member.latency_ns / sparsight.measure(run.model(member)).latency_ns - 1) for member in run.front[::2]
+        ]
+        times.append(
+            {
+                "Method": method,
+                "Seconds": seconds,
+                "MB": megabytes,
+                "Worst gap to the exported library, %": 100 * max(gaps),
+            }
+        )
+        small = min((member for member in run.front if member.connections <= 600), key=lambda member: member.error_test)
+        for name, member in (f"{method}, best up to 600", small), ("reference", run.info.reference):
+            model, hard = run.model(member), sparsight.evaluate(run.model(member), cbcl(data, "test"))
+            recalls = {
+                f"Recall at {float(rate):.1%} false, %": 100 * recall
+                for rate, recall in hard["recall_at_false_positive_rate"].items()
+            }
+            found.append(
+                {
+                    "Network": name,
+                    "Connections": model.network.connections,
+                    "D_ext error, %": 100 * member.error_ext,
+                    "Test set AUC": hard["auc"],
+                    **recalls,
+                }
+            )
+    print_table(f"The paper's budget, on {run.info.samples} samples", times)
+    print_table("What it finds on CBCL", found[:1] + found[2:])
+
+
+def int8(data, folder):
+    from sparsight.optimizer.search.members import error_rate
+
+    cars, rows = np.load(data / "cars/vehicle_crops.npz"), []
+    for task, crops in ("face", cbcl(data)), ("car", Crops.from_arrays(cars["images"], cars["label"], cars["group"])):
+        splits = prepare(crops, Settings(task=task))
+        for method in "seeded", "tm":
+            run = search(
+                splits,
+                folder / f"{task}{method}",
+                {"task": task, "method": method, "precision": "float32", "generations": 20},
+            )
+            losses = [
+                100 * (error_rate(run.model(member).with_card(precision="int8"), splits.ext) - member.error_ext)
+                for member in run.front
+            ]
+            rows.append(
+                {"Run": f"{task}, {method}", "Members": len(losses), "Mean": np.mean(losses), "Worst": max(losses)}
+            )
+    print_table("Points of D_ext error that int8 adds to float32 members", rows)
+
+
+def cores(data, folder):
+    splits, rows = prepare(cbcl(data), Settings()), []
+    for method in "seeded", "tm":
+
+        def seconds(jobs, cost="connections", method=method):
+            start = time.perf_counter()
+            search(splits, folder / "run", {"method": method, "cost": cost, "generations": 60}, jobs=jobs, force=True)
+            return time.perf_counter() - start
+
+        seconds(2)
+        one, two = seconds(1), seconds(2)
+        spent, estimate = [], Costs.estimate
+
+        def timed_estimate(self, network, spent=spent, estimate=estimate):
+            start = time.perf_counter()
+            costs = estimate(self, network)
+            spent.append(time.perf_counter() - start)
+            return costs
+
+        Costs.estimate = timed_estimate
+        whole = seconds(1, "latency")
+        Costs.estimate = estimate
+        rows.append(
+            {
+                "Method": method,
+                "One core, s": one,
+                "Two cores, s": two,
+                "Ratio": one / two,
+                "Timing candidates adds, %": 100 * sum(spent) / (whole - sum(spent)),
+            }
+        )
+    print_table("60 generations", rows)
+
+
+def repeatability(data, _):
+    splits, stop, rows = prepare(cbcl(data), Settings()), threading.Event(), []
+    tiles = splits.tiles(splits.train)
+
+    def keep_training():
+        while not stop.is_set():
+            train(face_shape(2905), tiles, tiles, Schedule())
+
+    threading.Thread(target=keep_training).start()
+    costs = Costs(Settings(), FaceFeatures(), 1, None, map)
+    for connections in 2905, 600, 150:
+        times = np.array([costs.time_network(face_shape(connections)) for _ in range(300)])
+        gaps = np.abs(times / np.median(times) - 1)
+        rows.append(
+            {
+                "Connections": connections,
+                "Median, ns": np.median(times),
+                "Within 3%, %": 100 * np.mean(gaps <= 0.03),
+                "Worst gap, %": 100 * gaps.max(),
+            }
+        )
+    stop.set()
+    print_table("300 timings of one network while the other core trains", rows)
+
+
+def samples(data, folder):
+    rows = []
+    for copies in 1, 10:
+        path = saved(cbcl(data), folder / "data.npz", copies)
+        options = "--method", "pr", "--cost", "connections", "--generations", 8, "--force"  # pruning never stops early
+        seconds, megabytes, _ = run_command("optimize", path, "-o", folder / "run", *options)
+        rows.append({"Samples": copies * 6977, "Seconds": seconds, "MB": megabytes})
+    print_table("Ten times the samples", rows)
+
+
+def cluster(data, folder):
+    from distributed import LocalCluster
+
+    crops, rows = cbcl(data), []
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
+        for method in "seeded", "tm":
+            times = {}
+            for name, scheduler in ("Threads, s", None), ("Dask, s", workers.scheduler_address):
+                for generations in 1, 200:  # the first loads the kernels
+                    start = time.perf_counter()
+                    sparsight.optimize(
+                        crops,
+                        folder / "run",
+                        method=method,
+                        cost="connections",
+                        generations=generations,
+                        scheduler=scheduler,
+                        force=True,
+                    )
+                    times[name] = time.perf_counter() - start
+            rows.append({"Method": method, **times, "Dask adds, %": 100 * (times["Dask, s"] / times["Threads, s"] - 1)})
+    print_table("The paper's budget, with scheduler and two workers on the same two cores", rows)
+
+
+if __name__ == "__main__":
+    run_parts([budget, int8, cores, repeatability, samples, cluster], __doc__)
