@@ -17,7 +17,7 @@ from sparsight.runtime.files import PathLike
 from sparsight.runtime.images import images_in, is_hidden, read_image, to_grey
 from sparsight.runtime.kernels.subset import U8
 
-MAX_CLASSES = 1024
+MAX_CLASSES, MAX_SAMPLES = 1024, 5_000_000
 MAX_NPZ_BYTES = 16 << 30
 MIN_FOLDER_GROUPS = 8  # fewer sub-folders than this are tidiness, and too few to split by
 BACKGROUND_NAME = re.compile(
@@ -71,6 +71,7 @@ class Crops:
         single_class: bool = False,
     ) -> "Crops":
         """Labels and groups may be numbers or text."""
+        require(len(images) <= MAX_SAMPLES, f"the data has {len(images)} samples, and the limit is {MAX_SAMPLES}")
         columns = {"labels": labels, "groups": np.arange(len(images)) if groups is None else groups, "parts": parts}
         arrays = {name: np.asarray(column) for name, column in columns.items() if column is not None}
         for name, array in arrays.items():
