@@ -44,9 +44,14 @@ def crops(data, folder):
         np.concatenate([both[1], labels[choosing], labels[test]]),
         parts=parts,
     )
+    choices = [
+        {"cells": cells, "edge_threshold": edge, "energy_floor": floor}
+        for cells in (7, 10)
+        for edge, floor in ((10, 0), (0, 0), (0, 2))
+    ]
     runs = [
-        sparsight.optimize(split, folder / str(edge), task="car", edge_threshold=edge, generations=20, references=1)
-        for edge in (0, 2, 5, 10)
+        sparsight.optimize(split, folder / str(number), task="car", generations=10, references=1, **choice)
+        for number, choice in enumerate(choices)
     ]
     best = min(runs, key=lambda run: run.front[-1].error_test)
     model, strip = best.model(best.front[-1]), np.concatenate(images[test])

@@ -101,7 +101,7 @@ def fann(folder, network):
 
 
 def emlearn_source(network):
-    classifier = MLPClassifier((network.hidden,), "logistic").partial_fit(INPUTS[:2], [0, 1], [0, 1])
+    classifier = MLPClassifier((network.hidden,), "logistic").partial_fit(INPUTS[:2], [0, 1], classes=[0, 1])
     first, first_bias, second, second_bias = layers(network)
     classifier.coefs_, classifier.intercepts_ = [first.T, second.T], [first_bias, second_bias]
     call = "float run(void) { eml_net_infer(&net, input, 400); return net.activations2[0]; }"

@@ -53,17 +53,21 @@ class BrowserView:
             [web.get("/", self._page), web.get("/frame", self._frame), web.post("/control", self._control)]
         )
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.2)
-        self._loop.run_until_complete(self._runner.setup())
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self._await(self._runner.setup())
         try:
-            self._loop.run_until_complete(web.TCPSite(self._runner, host, port).start())
+            self._await(web.TCPSite(self._runner, host, port).start())
         except (OSError, OverflowError) as error:
+            self.close()
             raise SparsightError(f"cannot listen on {host} port {port}: {getattr(error, 'strerror', error)}") from error
         # The token goes in the fragment, which a browser never sends or logs.
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._runner.addresses[0][1]}/" + (
             f"#{quote(token)}" if token else ""
         )
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
+
+    def _await(self, work: Any) -> None:
+        asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Callable[[web.Request], Awaitable[Any]]) -> Any:
@@ -120,7 +124,7 @@ class BrowserView:
             self._loop.call_soon_threadsafe(self._publish, canvas)
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._await(self._runner.cleanup())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

@@ -13,7 +13,7 @@ from sparsight.export.targets.measure import Measurement, measure
 from sparsight.export.toolchain import NO_COMPILER, host_compiler
 from sparsight.export.verify import verify_c, verify_detector_onnx, verify_onnx
 from sparsight.runtime.errors import require
-from sparsight.runtime.files import PathLike, write_atomically
+from sparsight.runtime.files import PathLike, holds_other, write_atomically
 from sparsight.runtime.loading import AnyModel
 from sparsight.runtime.model import Model
 
@@ -90,7 +90,7 @@ def export_model(
     paths = {Path(folder, file): content for file, content in contents.items()}
     for path, content in paths.items():
         require(
-            overwrite or not path.exists() or (path.is_file() and path.read_bytes() == content),
+            overwrite or not holds_other(path, content),
             f"{path} exists and differs from this export; choose another folder or --name, or pass --force",
         )
     for path, content in paths.items():

@@ -15,7 +15,9 @@ from sparsight.export.toolchain import host_compiler, shared_library
 from sparsight.runtime.archive import Figures
 from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.features import Features
-from sparsight.runtime.kernels.networks import INPUT_SCALE
+from sparsight.runtime.kernels.dots import ABREAST
+from sparsight.runtime.kernels.lanes import aligned_zeros
+from sparsight.runtime.kernels.networks import INPUT_SCALE, spans_int8
 from sparsight.runtime.model import Model
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
@@ -34,9 +36,10 @@ class Stopwatch:
         self.backend = "c" if host_compiler() else "numba"
         if self.backend == "c":
             unit = Unit(tied=int(tied))
-            functions = [unit.add(type(features).kernel), unit.add(self._kernel)]
+            functions = [unit.add(type(features).kernel), unit.add(self._kernel), unit.add(spans_int8)]
             source = templates().get_template("stopwatch.c.jinja").render(kernels=unit.source(), functions=functions)
             self._ffi = cffi.FFI()
+            self._ffi.cdef("extern int uses_spans;")
             for function in functions:
                 types = ("void *" if kind.endswith("*") else kind for kind in function.parameters.values())
                 self._ffi.cdef(f"double time_{function.name}(int32_t, int32_t, {', '.join(types)});")
@@ -52,12 +55,14 @@ class Stopwatch:
         if self.backend == "numba":
             rows = np.tile(self._row, (NUMBA_REPEATS, 1))
             return _from_python(lambda: network_scores(tables, rows, self._features.zero))
-        values: Any = np.zeros(tables.value_count, VALUE_TYPES[tables.precision])
+        values = aligned_zeros(tables.value_count, VALUE_TYPES[tables.precision])
         values[: len(self._row)] = self._row if tables.precision == "int8" else self._row * INPUT_SCALE
         scores = np.empty(tables.outputs, SCORE_TYPES[tables.precision])
-        return self._native(
-            self._kernel, (scores, values, *tables.arguments), 10 + 2 * tables.hidden + tables.weights.nbytes / 50
-        )
+        guess_ns = 10 + 2 * tables.hidden + tables.weights.nbytes / 50
+        if self._library.uses_spans and (spans := tables.spans):
+            shared = *tables.arguments[:4], tables.shaping
+            return self._native(spans_int8, (scores, values, *shared, *spans, np.empty(ABREAST, np.int32)), guess_ns)
+        return self._native(self._kernel, (scores, values, *tables.arguments), guess_ns)
 
     def features_timer(self) -> Timer:
         features, side = self._features, self._features.window

@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.runtime.jit import kernel
-from sparsight.runtime.kernels.car import CELLS, ENERGIES_LENGTH, car_features
+from sparsight.runtime.kernels.car import car_features
 from sparsight.runtime.kernels.face import AREA, SIDE, face_features
 from sparsight.runtime.kernels.identity import PIXELS_LENGTH, PLANE, SUMS_LENGTH, identity_features
 from sparsight.runtime.kernels.resize import resize_scratch
-from sparsight.runtime.kernels.rows import ORIENTATIONS
+from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP
 from sparsight.runtime.kernels.subset import I32, U8, i32
 
 Task = Literal["face", "car"]
+EdgeThreshold = Annotated[int, msgspec.Meta(ge=0, le=360)]
+Cells = Annotated[int, msgspec.Meta(ge=6, le=16)]  # along a side. With fewer, a huge region's sums could overflow.
+EnergyFloor = Annotated[int, msgspec.Meta(ge=0, le=32)]  # added to a cell's energy, for each pixel
 
 
 @kernel
@@ -92,20 +95,29 @@ class FaceFeatures(_Features, frozen=True, tag="face"):
 
 
 class CarFeatures(_Features, frozen=True, tag="car"):
-    """The share of each of 4 orientations in the edge energy of 7x7 cells."""
+    """The share of each of 4 orientations in the edge energy of each cell. The defaults are the paper's."""
 
-    edge_threshold: Annotated[int, msgspec.Meta(ge=0, le=360)] = 10
+    edge_threshold: EdgeThreshold = 10
+    cells: Cells = 7
+    energy_floor: EnergyFloor = 0
 
     task = "car"
-    shape = (CELLS, CELLS * ORIENTATIONS)
-    count = CELLS * CELLS * ORIENTATIONS
     zero = 32
     window = 64
     kernel = car_features
     _each = _each_car
 
+    @property
+    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+        return self.cells, self.cells * ORIENTATIONS
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.cells * self.cells * ORIENTATIONS
+
     def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
-        return {"threshold": self.edge_threshold, "sums": np.empty(ENERGIES_LENGTH, np.int32)}
+        settings = {"cells": self.cells, "threshold": self.edge_threshold, "floor": self.energy_floor}
+        return {**settings, "sums": np.empty(ORIENTATIONS * (STRIP + self.cells), np.int32)}
 
 
 class IdentityFeatures(_Features, frozen=True, tag="identity"):

@@ -68,3 +68,10 @@ def read_text(path: Path) -> str:
         return read_bytes(path, 512 << 20).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SparsightError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def holds_other(path: Path, content: bytes | None = None) -> bool:
+    """Whether writing `content` there would lose something. An empty file holds nothing."""
+    return path.is_dir() or (
+        path.exists() and path.stat().st_size > 0 and (content is None or path.read_bytes() != content)
+    )

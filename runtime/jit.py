@@ -38,9 +38,19 @@ def _compile(function: Function, **options: bool) -> Function:
     numba.config.CACHE_DIR = str(cache_folder() / "numba" / _source_digest(function.__module__))
     try:
         wrap = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
-        return cast(Function, wrap(function))
+        compiled = wrap(function)
     finally:
         numba.config.CACHE_DIR = users_folder
+    resolve = compiled.get_call_template
+
+    def resolve_widened(arguments: Any, keywords: Any) -> Any:
+        """Numba would compile a callee again for each literal and each width of integer that it is passed."""
+        return resolve(
+            tuple(numba.int64 if isinstance(one, numba.types.Integer) else one for one in arguments), keywords
+        )
+
+    compiled.get_call_template = resolve_widened
+    return cast(Function, compiled)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -64,6 +74,11 @@ if os.environ.get("SPARSIGHT_ANNOUNCE_COMPILING") == "1":
 def kernel(function: Function) -> Function:
     """Compile a function that allocates nothing and checks no bounds: its caller validates."""
     return _compile(function)
+
+
+def internal(function: Function) -> Function:
+    """A kernel that only other kernels call, which compiles sooner."""
+    return _compile(function, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:

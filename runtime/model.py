@@ -14,7 +14,7 @@ from sparsight.runtime import store
 from sparsight.runtime.activations import logistic
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.features import Features
-from sparsight.runtime.files import PathLike, write_atomically
+from sparsight.runtime.files import PathLike, holds_other, write_atomically
 from sparsight.runtime.kernels.subset import F32
 from sparsight.runtime.network import MAX_WEIGHT, Network
 from sparsight.runtime.plan import Hardware, Plan
@@ -60,7 +60,7 @@ class Stored:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Refuses to replace a different file, unless `overwrite` is set."""
         path, content = Path(path), self.to_bytes()
-        if not overwrite and path.exists() and (path.is_dir() or path.read_bytes() != content):
+        if not overwrite and holds_other(path, content):
             raise SparsightError(f"{path} exists and is not this model; choose another name, or pass --force")
         write_atomically(path, content)
 

@@ -1,6 +1,7 @@
 """A network packed for one hardware layout and precision: the arguments of its kernel, in numba and in C."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any, Literal
@@ -22,6 +23,7 @@ from sparsight.runtime.kernels.networks import (
 from sparsight.runtime.kernels.subset import F32, I32, U16
 from sparsight.runtime.plan import Hardware, Plan
 from sparsight.runtime.quantise import CURVE_LENGTH, CURVES, SIGMOID_CURVE, quantise
+from sparsight.runtime.spans import Spans, spans_of
 
 Precision = Literal["int8", "float32"]
 
@@ -65,6 +67,12 @@ class Tables:
             *tables,
             *[int(self.tied)] * (self.hardware == "connections"),
         )
+
+    @functools.cached_property
+    def spans(self) -> Spans | None:
+        """What the C uses in place of runs where it has AVX2, if that is quicker."""
+        sizes = self.first_hidden, self.hidden, self.value_count
+        return spans_of(self.units, self.offsets, self.weights, *sizes) if self.batches else None
 
     @property
     def batches(self) -> bool:

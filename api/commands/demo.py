@@ -13,11 +13,11 @@ def _saver(stack: contextlib.ExitStack, path: Path, source: Any, force: bool) ->
     import cv2
 
     from sparsight.runtime.errors import require
-    from sparsight.runtime.files import write_atomically
+    from sparsight.runtime.files import holds_other, write_atomically
     from sparsight.runtime.video import writing_video
 
     require(path.resolve() != Path(source.name[:255]).resolve(), f"{path} is the source; save under another name")
-    require(force or not path.exists(), f"{path} exists; choose another name, or pass --force")
+    require(force or not holds_other(path), f"{path} exists; choose another name, or pass --force")
     if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
         return lambda canvas: write_atomically(path, cv2.imencode(path.suffix, canvas)[1].tobytes())
     return stack.enter_context(writing_video(path, source.rate)).write

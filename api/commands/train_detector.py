@@ -40,10 +40,13 @@ def command(
     """
     from sparsight.runtime.choosing import Budget
     from sparsight.runtime.errors import require
+    from sparsight.runtime.files import holds_other
     from sparsight.workflow import select_member, train_detector
 
     folder = run_folder or output.with_name(f"{output.name.removesuffix('.sparsight')}.run")
-    require(force or folder.exists() or not output.exists(), f"{output} exists; choose another name, or pass --force")
+    require(
+        force or folder.exists() or not holds_other(output), f"{output} exists; choose another name, or pass --force"
+    )
     named: dict[str, Any] = {
         "task": task,
         "object_class": object_class,

@@ -13,7 +13,14 @@ from sparsight.export.probes import float_tolerance, synthetic_picture, syntheti
 from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.images import MAX_SIDE
 from sparsight.runtime.kernels.dots import BATCH
-from sparsight.runtime.kernels.networks import SCORE_LIMIT, SCORE_ONE, connections_batch, load_batch, to_inputs
+from sparsight.runtime.kernels.networks import (
+    SCORE_LIMIT,
+    SCORE_ONE,
+    connections_batch,
+    load_batch,
+    spans_int8,
+    to_inputs,
+)
 from sparsight.runtime.model import Model
 from sparsight.runtime.tables import SCORE_TYPES, VALUE_TYPES
 
@@ -56,6 +63,11 @@ def classifier_c(model: Model, name: str) -> Sources:
     feature_kernel, network_kernel = unit.add(type(features).kernel), unit.add(tables.kernel)
     for extra in [load_batch, connections_batch] if batched else [] if integer else [to_inputs]:
         unit.add(extra)  # type: ignore[arg-type]
+    span_tables = ""
+    if spans := tables.spans:
+        unit.add(spans_int8)
+        named = {"span_groups": spans.groups, "span_offsets": spans.offsets, "span_weights": spans.weights}
+        span_tables = "\n\n".join(text.table(key, array, (), " ALIGNED") for key, array in named.items())
     extras = [
         f"work->{key}" if isinstance(value, np.ndarray) else str(value)
         for key, value in features.kernel_extras().items()
@@ -98,5 +110,6 @@ def classifier_c(model: Model, name: str) -> Sources:
         ),
         tied_argument="".join(f", {flag}" for flag in tables.arguments[7:]),
         network_tables=f"{network_tables([tables])}\n\n{shaping_note}\n{text.table(shaping, tables.shaping)}",
+        span_tables=span_tables,
         golden=_golden(model),
     )

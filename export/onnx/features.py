@@ -4,7 +4,6 @@ import numpy as np
 
 from sparsight.export.onnx.graph import Tensor
 from sparsight.runtime.features import CarFeatures, Features, IdentityFeatures
-from sparsight.runtime.kernels.car import CELLS
 from sparsight.runtime.kernels.face import AREA, PLANE_NORM, PLANE_X, PLANE_Y, RANK_SCALE, SIDE
 from sparsight.runtime.kernels.identity import LOG_LEVELS, PLANE
 from sparsight.runtime.kernels.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
@@ -80,12 +79,12 @@ def _face(pixels: Tensor) -> Tensor:
     return ranks.op("GatherElements", indices, axis=1)
 
 
-def _cell_members(length: Tensor) -> Tensor:
-    """CELLS by `length`: 1 where a pixel lies in a cell. The first and last pixel lie in none."""
+def _cell_members(length: Tensor, cells: int) -> Tensor:
+    """`cells` by `length`: 1 where a pixel lies in a cell. The first and last pixel lie in none."""
     inner = (length - 2).op("Max", 0)
     places = length.graph.tensor(0).op("Range", length, 1) - 1
     before = [
-        places.op("Less", inner * (np.arange(CELLS, dtype=np.int64)[:, None] + end) / CELLS).cast(np.float64)
+        places.op("Less", inner * (np.arange(cells, dtype=np.int64)[:, None] + end) / cells).cast(np.float64)
         for end in (0, 1)
     ]
     return before[1] - before[0]
@@ -108,21 +107,23 @@ def edge_energies(planes: Tensor, threshold: int, padding: int) -> Tensor:
     return (energy - slanted - upright).op("Concat", slanted - rising, upright, rising, axis=1)
 
 
-def _car(pixels: Tensor, threshold: int) -> Tensor:
-    by_orientation = edge_energies(pixels.cast(np.float32).op("Unsqueeze", [1]), threshold, 1).cast(np.float64)
-    sums = (
-        _cell_members(axis_length(pixels, 1)) @ by_orientation @ _cell_members(axis_length(pixels, 2)).op("Transpose")
+def _car(pixels: Tensor, features: CarFeatures) -> Tensor:
+    height, width, cells = axis_length(pixels, 1), axis_length(pixels, 2), features.cells
+    by_orientation = edge_energies(pixels.cast(np.float32).op("Unsqueeze", [1]), features.edge_threshold, 1).cast(
+        np.float64
     )
+    sums = _cell_members(height, cells) @ by_orientation @ _cell_members(width, cells).op("Transpose")
 
     energies = sums.op("Transpose", perm=[0, 2, 3, 1]).cast(np.int64)
-    total = energies.op("ReduceSum", [3])
+    floor = ((height - 2).op("Max", 0) / cells) * ((width - 2).op("Max", 0) / cells) * features.energy_floor
+    total = energies.op("ReduceSum", [3]) + floor
     divisor = total.op("Greater", (1 << 23) - 1).cast(np.int64) * 255 + 1
     total = (total / divisor).op("Max", 1)
-    return ((energies / divisor * 127 + total / 2) / total).cast(np.float32).op("Reshape", [-1, CarFeatures.count])
+    return ((energies / divisor * 127 + total / 2) / total).cast(np.float32).op("Reshape", [-1, features.count])
 
 
 def extract(features: Features, pixels: Tensor) -> Tensor:
     """From uint8 crops of any one size, to rows of features as floats."""
     if isinstance(features, IdentityFeatures):
         return _identity(pixels, features.local_contrast)
-    return _car(pixels, features.edge_threshold) if isinstance(features, CarFeatures) else _face(pixels)
+    return _car(pixels, features) if isinstance(features, CarFeatures) else _face(pixels)

@@ -55,10 +55,15 @@ def _cortex_m(flags: str, machine: str) -> Board:
 
 def _linux(processor: str, debian_name: str) -> Board:
     tools = f"{processor}-linux-gnu"
-    # One instruction in each translated block; QEMU 8.1 renamed the setting. Stripping keeps the log's lines equal.
-    emulator = f"QEMU_SINGLESTEP=1 QEMU_ONE_INSN_PER_TB=1 qemu-{processor} -d exec,nochain -D trace.log program"
-    needs = {f"{tools}-gcc": f"gcc-{tools} libc6-dev-{debian_name}-cross", f"qemu-{processor}": "qemu-user"}
-    link = "-DQEMU_TRACE posix.c -static -s"
+    major = f"$(qemu-{processor} --version | sed -n '1s/.*version \\([0-9]*\\).*/\\1/p')"
+    emulator = f"cc -O2 -shared -fPIC -DQEMU_MAJOR={major} qemu_counter.c -o counter.so"
+    emulator += f" && qemu-{processor} -plugin ./counter.so program"
+    needs = {
+        f"{tools}-gcc": f"gcc-{tools} libc6-dev-{debian_name}-cross",
+        f"qemu-{processor}": "qemu-user",
+        "cc": "gcc",
+    }
+    link = "-DQEMU_COUNTER posix.c -static"
     return _gcc_board(f"{tools}-gcc -O2", link, emulator, f"{tools}-size", _LINUX_SIZE_LINK, "instructions", needs)
 
 

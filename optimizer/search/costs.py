@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from sparsight.export.stopwatch import Stopwatch, host_figures, side_by_side
-from sparsight.export.targets.boards import find_board
+from sparsight.export.targets.boards import EMULATED, find_board
 from sparsight.export.targets.measure import Measurement, measure
 from sparsight.export.toolchain import machine
 from sparsight.optimizer.search import cost_model
@@ -102,9 +102,7 @@ class Costs:
     def _on_target(self, models: Sequence[Model]) -> list[Measurement]:
         board = self._board
         assert board is not None
-        each = (
-            self._spread if board.counter == "instructions" and board.folder == "." else map
-        )  # one real board, one run
+        each = self._spread if self._settings.target in EMULATED else map  # one real board, one run
         measured: list[Measurement] = list(each(measure, models, [board] * len(models)))
         require(
             all(one.matches_host for one in measured),

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from sparsight.runtime.errors import require
-from sparsight.runtime.features import CarFeatures, FaceFeatures, Features, Task
+from sparsight.runtime.features import CarFeatures, Cells, EdgeThreshold, EnergyFloor, FaceFeatures, Features, Task
 from sparsight.runtime.model import converted
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import Precision
@@ -35,14 +35,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     gamma_error: Weight = 1.0  # for each percent
     gamma_hidden: Weight = 0.01
     gamma_connections: Weight = 0.0002
-    edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 10
+    edge_threshold: EdgeThreshold = 10
+    cells: Cells = 7
+    energy_floor: EnergyFloor = 0
     object_class: str | None = None
     data_terms: str = ""
     start_digest: str = ""  # of the model that the search starts from, in place of the reference
 
     @property
     def features(self) -> Features:
-        return FaceFeatures() if self.task == "face" else CarFeatures(self.edge_threshold)
+        return (
+            FaceFeatures() if self.task == "face" else CarFeatures(self.edge_threshold, self.cells, self.energy_floor)
+        )
 
     @property
     def by_nodes(self) -> bool:

@@ -21,7 +21,6 @@ SHARED = (
     "hardware",
     "precision",
     "split_seed",
-    "edge_threshold",
     "object_class",
     "references",
 )

@@ -76,14 +76,17 @@ def run_study(
 ) -> list[Outcome]:
     """On a cluster several trials run at once, so that its workers stay busy between a trial's generations."""
     # All the data and every stored trial are checked before any training.
-    data = [
-        prepare(as_crops(one.data, (first := next(iter(one.methods.values()))).object_class), first)
-        for one in study.scenarios
-    ]
-    plans = [_trials(scenario, study.trials, folder) for scenario in study.scenarios]
-    work = [
-        (splits, path, options) for plan, splits in zip(plans, data, strict=True) for path, options in plan.values()
-    ]
+    plans, work = [_trials(scenario, study.trials, folder) for scenario in study.scenarios], []
+    for scenario, plan in zip(study.scenarios, plans, strict=True):
+        first = next(iter(scenario.methods.values()))
+        crops = as_crops(scenario.data, first.object_class)
+        data = {
+            features: prepare(crops, first, features)
+            for features in {one.features for one in scenario.methods.values()}
+        }
+        work += [
+            (data[scenario.methods.get(method, first).features], *planned) for (method, _), planned in plan.items()
+        ]
     runs = {path: run for splits, path, options in work if (run := _finished(path, options, splits))}
     stopping = threading.Event()
 

@@ -4,14 +4,11 @@ from sparsight.runtime.jit import inlined, kernel
 from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP, add_edges
 from sparsight.runtime.kernels.subset import I32, U8, quotient
 
-CELLS = 7
-ENERGIES_LENGTH = ORIENTATIONS * (STRIP + CELLS)
-
 
 @inlined
-def energy_shares(out: U8, energies: I32) -> None:
-    """One cell's energies as shares from 0 to 127. A cell with no edges gives zeros."""
-    total = energies[0] + energies[1] + energies[2] + energies[3]
+def energy_shares(out: U8, energies: I32, floor: int) -> None:
+    """One cell's energies as shares, from 0 to 127, of their sum plus a floor. A cell with no edges gives zeros."""
+    total = energies[0] + energies[1] + energies[2] + energies[3] + floor
     shift = 8 if total >= (1 << 23) else 0  # keeps 127 times the energy within 32 bits
     total = max(total >> shift, 1)
     for orientation in range(ORIENTATIONS):
@@ -20,17 +17,26 @@ def energy_shares(out: U8, energies: I32) -> None:
 
 @kernel
 def car_features(
-    out: U8, region: U8, stride: int, step: int, width: int, height: int, threshold: int, sums: I32
+    out: U8,
+    region: U8,
+    stride: int,
+    step: int,
+    width: int,
+    height: int,
+    cells: int,
+    threshold: int,
+    floor: int,
+    sums: I32,
 ) -> None:
-    """CELLS x CELLS x ORIENTATIONS features of 7 bits. The region is not resized; its border only feeds gradients."""
+    """`cells` x `cells` x ORIENTATIONS features of 7 bits. The region is not resized; its border only feeds gradients."""
     columns = max(width - 2, 0)
     rows = max(height - 2, 0)
     strip = min(STRIP, columns)
     energies = sums[ORIENTATIONS * STRIP :]
-    for band in range(CELLS):
-        top = quotient(band * rows, CELLS)
-        bottom = quotient((band + 1) * rows, CELLS)
-        for index in range(CELLS * ORIENTATIONS):
+    for band in range(cells):
+        top = quotient(band * rows, cells)
+        bottom = quotient((band + 1) * rows, cells)
+        for index in range(cells * ORIENTATIONS):
             energies[index] = 0
         cell = 0
         for start in range(0, columns, STRIP):
@@ -38,7 +44,7 @@ def car_features(
             add_edges(sums, region[top * stride + left * step :], stride, step, strip, bottom - top, threshold)
             x = start
             while x < left + strip:
-                cell_end = quotient((cell + 1) * columns, CELLS)
+                cell_end = quotient((cell + 1) * columns, cells)
                 end = min(cell_end, left + strip)
                 for orientation in range(ORIENTATIONS):
                     total = 0
@@ -48,5 +54,9 @@ def car_features(
                 if end == cell_end:
                     cell += 1
                 x = end
-        for first in range(0, CELLS * ORIENTATIONS, ORIENTATIONS):
-            energy_shares(out[band * CELLS * ORIENTATIONS + first :], energies[first:])
+        for first in range(0, cells * ORIENTATIONS, ORIENTATIONS):
+            energy_shares(
+                out[band * cells * ORIENTATIONS + first :],
+                energies[first:],
+                floor * quotient(columns, cells) * quotient(rows, cells),
+            )

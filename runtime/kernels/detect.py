@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.jit import inlined, internal, kernel
 from sparsight.runtime.kernels.clock import lap
 from sparsight.runtime.kernels.hits import group_hits
 from sparsight.runtime.kernels.maps import modulo
@@ -87,7 +87,7 @@ def nearby_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: Frame, reg
     return region_view(view, cascade, frame, centre_x, centre_y, region[2] * ratio, region[3] * ratio)
 
 
-@kernel
+@internal
 def score_region(
     cascade: Cascade,
     pyramid: Pyramid,

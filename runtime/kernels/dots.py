@@ -9,6 +9,7 @@ from sparsight.runtime.kernels.subset import F32, I8, I32, U8, U16, f32, i32
 
 RUN = 4  # neighbouring values that share one offset; a 32-bit word of int8, or a 128-bit vector of float32
 ROW_ALIGN = 16  # dense rows start and end on a multiple of this many values
+SPAN, ABREAST = 32, 4  # see `spans.py`
 BATCH = 16  # regions that the batch kernel holds side by side
 
 
@@ -33,6 +34,17 @@ def dot_runs_float32(values: F32, offsets: U16, weights: F32, runs: int) -> floa
         weight = weights[RUN * run :]
         total += (weight[0] * value[0] + weight[1] * value[1]) + (weight[2] * value[2] + weight[3] * value[3])
     return total
+
+
+@inlined
+def dot_spans(totals: I32, values: U8, offsets: U16, weights: I8, steps: int) -> None:
+    """ABREAST sums at once. At each step, each takes the SPAN values at its own offset."""
+    for lane in range(ABREAST):
+        total = 0
+        for step in range(lane, steps * ABREAST, ABREAST):
+            for index in range(SPAN):
+                total += weights[step * SPAN + index] * i32(values[i32(offsets[step]) + index])
+        totals[lane] = total
 
 
 @inlined

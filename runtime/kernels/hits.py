@@ -1,6 +1,6 @@
 """Keeping the best hits of a frame, and grouping them into boxes. The order of arrival never matters."""
 
-from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.jit import inlined, internal, kernel
 from sparsight.runtime.kernels.scan_types import HIT_HEIGHT, HIT_LENGTH, HIT_SCORE, HIT_WIDTH, HIT_X, HIT_Y
 from sparsight.runtime.kernels.subset import I32, quotient
 
@@ -25,7 +25,7 @@ def swap_hits(hits: I32, first: int, second: int) -> None:
         hits[second * HIT_LENGTH + field] = held
 
 
-@kernel
+@internal
 def sift_down(hits: I32, start: int, count: int) -> None:
     """Restore a heap that has its weakest hit first."""
     parent = start
@@ -45,7 +45,7 @@ def make_heap(hits: I32, count: int) -> None:
         sift_down(hits, (count >> 1) - 1 - index, count)
 
 
-@kernel
+@internal
 def keep_hit(hits: I32, tally: I32, capacity: int) -> None:
     """Take the hit that was written after the `tally[0]` held. When full, drop the weakest and set `tally[1]`."""
     if tally[0] < capacity:
@@ -75,7 +75,7 @@ def at_least(part: int, whole: int, sixteenths: int) -> int:
     return 1 if 16 * part >= whole * sixteenths else 0
 
 
-@kernel
+@internal
 def sort_hits(hits: I32, count: int) -> None:
     """Best first."""
     make_heap(hits, count)

@@ -1,6 +1,6 @@
 """Streaming a view of the frame, row by row, into a map of 7-bit features. No level is ever held whole."""
 
-from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.jit import inlined, internal, kernel
 from sparsight.runtime.kernels.dots import RUN
 from sparsight.runtime.kernels.map_rows import BOX, find_deviations, resample_row, slide_sums, standardise
 from sparsight.runtime.kernels.resize import box_weights, tap_count
@@ -46,7 +46,7 @@ def modulo(value: int, divisor: int) -> int:
     return rest
 
 
-@kernel
+@internal
 def begin_map(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int) -> None:
     """Work out which pixels of a row feed each of the view's."""
     scale = view[VIEW_SCALE_X]
@@ -68,7 +68,7 @@ def begin_map(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_ki
             sums[index] = 0
 
 
-@kernel
+@internal
 def view_row(out: U8, frame: Frame, view: I32, work: Workspace, y: int, count: int) -> None:
     """Row `y` of the view's pixels. Outside the frame, its edge repeats."""
     scale = view[VIEW_SCALE_Y]
@@ -139,7 +139,7 @@ def gradient_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Works
             shares[3] = (rising * gain) >> 16
 
 
-@kernel
+@internal
 def map_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, row: int, map_kind: int) -> None:
     """The next row of the map. It may write to the next multiple of 16."""
     count = row_length(cascade, view, map_kind)

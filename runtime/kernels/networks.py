@@ -7,8 +7,10 @@ output is not activated: it is a logit, in int8 times SCORE_ONE.
 from sparsight.runtime.activations import fast_activate
 from sparsight.runtime.jit import inlined, kernel
 from sparsight.runtime.kernels.dots import (
+    ABREAST,
     BATCH,
     RUN,
+    SPAN,
     dot_mirrored_float32,
     dot_mirrored_int8,
     dot_row_float32,
@@ -16,6 +18,7 @@ from sparsight.runtime.kernels.dots import (
     dot_runs_batch,
     dot_runs_float32,
     dot_runs_int8,
+    dot_spans,
     interleave_runs,
     rescale_batch,
 )
@@ -74,6 +77,38 @@ def connections_int8(
         else:
             scores[index - hidden] = (position >> 16) - SCORE_LIMIT
         done += runs
+
+
+@kernel
+def spans_int8(
+    scores: I16,
+    values: U8,
+    first: int,
+    hidden: int,
+    outputs: int,
+    units: I32,
+    curves: U8,
+    groups: I32,
+    offsets: U16,
+    weights: I8,
+    totals: I32,
+) -> None:
+    """`connections_int8` on spans of 32 values, for groups of units side by side."""
+    index = 0
+    done = 0
+    group = 0
+    while index < hidden + outputs:
+        dot_spans(totals, values, offsets[done:], weights[SPAN * done :], groups[group + 1])
+        for lane in range(groups[group]):
+            unit = units[index * INT8_COLUMNS :]
+            position = rescale(totals[lane], unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
+            if index < hidden:
+                values[first + index] = curves[unit[CURVE] + (position >> 22)]
+            else:
+                scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+            index += 1
+        done += ABREAST * groups[group + 1]
+        group += 2
 
 
 @kernel

@@ -4,7 +4,7 @@ The map streams through a band of rows. The first stage reads the band in place,
 lie side by side there. Survivors queue for each later stage, and are judged BATCH at a time.
 """
 
-from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.jit import inlined, internal, kernel
 from sparsight.runtime.kernels.clock import lap
 from sparsight.runtime.kernels.dots import (
     BATCH,
@@ -113,7 +113,7 @@ def place_box(box: I32, cascade: Cascade, view: I32, place: int) -> None:
     box[HIT_HEIGHT] = cascade.box_height * view[VIEW_SCALE_Y]
 
 
-@kernel
+@internal
 def add_hit(cascade: Cascade, stage: I32, view: I32, work: Workspace, lane: int) -> None:
     """Record a window that passed the last stage."""
     hit = work.hits[work.tally[0] * HIT_LENGTH :]
@@ -167,7 +167,7 @@ def pass_on(cascade: Cascade, number: int, view: I32, work: Workspace, count: in
     work.waiting[number + 1] = waiting
 
 
-@kernel
+@internal
 def gather_equalised(cascade: Cascade, frame: Frame, view: I32, work: Workspace, lane: int) -> None:
     """Put the face classifier's features of a window's box, cut to the frame, into its lane."""
     box = work.totals
@@ -192,7 +192,7 @@ def gather_equalised(cascade: Cascade, frame: Frame, view: I32, work: Workspace,
         copy_run(work.batch, start * BATCH + lane * RUN, work.window_features, start)
 
 
-@kernel
+@internal
 def judge_queues(
     cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: int, least: int, equalising: int
 ) -> None:
@@ -227,7 +227,7 @@ def judge_queues(
         lap(work.spent, number)
 
 
-@kernel
+@internal
 def scan_band(cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: int, rows: int, equalising: int) -> None:
     """All windows whose top lies in the band's first `rows` rows. The band starts at row `top` of the map."""
     stage = cascade.stages

@@ -1,6 +1,6 @@
 """Which views of a frame are scanned. Sizes are an object's width and height in 1/256 of a pixel."""
 
-from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.jit import inlined, internal, kernel
 from sparsight.runtime.kernels.scan_types import (
     VIEW_COLUMNS,
     VIEW_LEFT,
@@ -55,7 +55,7 @@ def level_view(
     return 1 if view[VIEW_COLUMNS] >= cascade.window_columns and view[VIEW_ROWS] >= cascade.window_rows else 0
 
 
-@kernel
+@internal
 def region_view(
     view: I32, cascade: Cascade, frame: Frame, centre_x: int, centre_y: int, width: int, height: int
 ) -> int:

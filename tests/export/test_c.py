@@ -45,7 +45,7 @@ MODELS = {
     "face connections int8": lambda: model_of(mixed_network(0)),
     "face nodes float32": lambda: model_of(mixed_network(1), hardware="nodes", precision="float32"),
     "car nodes int8": lambda: model_of(mixed_network(2, 196, 3), CarFeatures(), hardware="nodes"),
-    "car connections float32": lambda: model_of(mixed_network(3, 196), CarFeatures(), precision="float32"),
+    "car connections float32": lambda: model_of(mixed_network(3, 324), CarFeatures(2, 9, 5), precision="float32"),
     "identity tied int8": tied_model,
     "face detector": lambda: load_model("face-tiny"),
     "car detector": lambda: load_model("car").with_card(frame=(300, 200)),

@@ -17,7 +17,9 @@ from sparsight.runtime.backends.onnx_graph import open_session
 from sparsight.runtime.features import CarFeatures, FaceFeatures, IdentityFeatures
 
 
-@pytest.mark.parametrize("features", [FaceFeatures(), CarFeatures(), IdentityFeatures(), IdentityFeatures(False)])
+@pytest.mark.parametrize(
+    "features", [FaceFeatures(), CarFeatures(), CarFeatures(0, 10, 4), IdentityFeatures(), IdentityFeatures(False)]
+)
 def test_the_graphs_features_are_the_kernels_bits(features):
     graph, image = Graph(), portrait()
     graph.output("features", extract(features, graph.input("pixels", np.uint8, ["n", "h", "w"])), ["n", features.count])

@@ -147,6 +147,19 @@
     total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
     return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
 
+/* == dot_spans == */
+    __m256i a = _mm256_setzero_si256(), b = a, c = a, d = a;
+    for (; steps > 0; steps--, offsets += ABREAST, weights += ABREAST * SPAN) {
+        a = _mm256_add_epi32(a, DOT_BYTES(LOAD_256(values + offsets[0]), LOAD_256(weights)));
+        b = _mm256_add_epi32(b, DOT_BYTES(LOAD_256(values + offsets[1]), LOAD_256(weights + SPAN)));
+        c = _mm256_add_epi32(c, DOT_BYTES(LOAD_256(values + offsets[2]), LOAD_256(weights + 2 * SPAN)));
+        d = _mm256_add_epi32(d, DOT_BYTES(LOAD_256(values + offsets[3]), LOAD_256(weights + 3 * SPAN)));
+    }
+    a = _mm256_add_epi32(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+    c = _mm256_add_epi32(_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d));
+    a = _mm256_add_epi32(_mm256_unpacklo_epi64(a, c), _mm256_unpackhi_epi64(a, c));
+    STORE_128(totals, _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1)));
+
 /* == dot_mirrored_int8 == */
     const __m128i reverse = _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12);
     __m128i total = _mm_setzero_si128();

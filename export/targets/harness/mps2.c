@@ -5,6 +5,7 @@
 #define TIMER_CONTROL REGISTER(0x40000000)
 #define TIMER_VALUE REGISTER(0x40000004)
 #define TIMER_RELOAD REGISTER(0x40000008)
+#define TIMER_WRAPPED REGISTER(0x4000000C)
 #define CONFIGURATION_CONTROL REGISTER(0xE000ED14)
 #define COPROCESSOR_ACCESS REGISTER(0xE000ED88)
 
@@ -40,9 +41,12 @@ void reset(void)
     CONFIGURATION_CONTROL |= 1u << 3; /* fault on unaligned access, as a Cortex-M0 does */
 #endif
     TIMER_RELOAD = TIMER_VALUE = UINT32_MAX;
-    TIMER_CONTROL = 1;
+    TIMER_CONTROL = 9; /* count, and flag a wrap */
     main();
-    semihost(STOP, FINISHED);
+    if (TIMER_WRAPPED) {
+        sparsight_print("too many instructions to count; measure a smaller frame\n");
+    }
+    semihost(STOP, TIMER_WRAPPED ? FAILED : FINISHED);
 }
 
 __attribute__((used, section(".vectors"))) static const struct {

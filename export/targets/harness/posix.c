@@ -1,16 +1,18 @@
 /* The hooks for a target with an operating system. The counter counts nanoseconds. */
 #define _POSIX_C_SOURCE 199309L
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
-#ifdef QEMU_TRACE
-/* The emulator logs a line of fixed length for each instruction, so the log's size counts instructions. */
+#ifdef QEMU_COUNTER
+/* Instructions, from qemu_counter.c. */
 uint32_t sparsight_counter(void)
 {
-    struct stat log;
-    return stat("trace.log", &log) == 0 ? (uint32_t)log.st_size : 0;
+    uint32_t count = 0;
+    const int file = open("count", O_RDONLY);
+    return read(file, &count, sizeof count) > 0 && close(file) == 0 ? count : 0;
 }
 #else
 uint32_t sparsight_counter(void)
