@@ -54,7 +54,15 @@ def _detector_probe(model: DetectorModel) -> U8:
 
 def verify_c(model: AnyModel, name: str, sources: Sources) -> str:
     """Compiles and runs the very files that are exported. Returns what was found."""
-    built = load_c(sources, name)
+    if isinstance(model, Model) and model.tables.spans:  # other CPUs than this one read other tables
+        plain = {
+            file: "#define SPARSIGHT_PORTABLE\n" * file.endswith(".c") + text for file, text in sources.files.items()
+        }
+        _verify_library(model, load_c(sources._replace(files=plain), name))
+    return _verify_library(model, load_c(sources, name))
+
+
+def _verify_library(model: AnyModel, built: Library) -> str:
     require(built.self_test_failures() == 0, "the C fails its own self-test")
     if isinstance(model, DetectorModel):
         leniency, expected = lenient_scan(model, picture := _detector_probe(model))

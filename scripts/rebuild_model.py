@@ -23,7 +23,7 @@ CAR_TERMS = (
 GTI_SOURCES = (0, 1, 2, 3, 5)  # the KITTI crops overlap the test frames, and the Extras a test clip
 BUDGETS = {
     "face": ["--max-latency", "3ms"],
-    "face-tiny": ["--target", "cortex-m4", "--max-instructions", "17M", "--max-flash", "32kB"],
+    "face-tiny": ["--target", "cortex-m4", "--max-instructions", "12.5M", "--max-flash", "32kB"],
     "car": ["--max-latency", "10ms"],
 }
 

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import io
 import textwrap
+import threading
 import tokenize
 import typing
 from collections.abc import Callable
@@ -15,6 +16,8 @@ import numpy as np
 from sparsight.export.c import text
 from sparsight.export.c.bodies import with_simd_bodies
 from sparsight.export.c.expressions import BOOL, FLOAT, INT, VOID, Code, Expressions, refuse
+
+_PARSING = threading.Lock()  # in Python 3.11, two threads in `ast.parse` can corrupt its count of depth
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,9 +142,10 @@ class _Function:
     def __init__(self, unit: Unit, function: Callable[..., Any]) -> None:
         source = textwrap.dedent(inspect.getsource(function))
         self._unit, self._function = unit, function
-        self._tree = typing.cast(
-            ast.FunctionDef, _Specialiser(unit.fixed, function.__globals__).visit(ast.parse(source).body[0])
-        )
+        with _PARSING:
+            self._tree: ast.FunctionDef = _Specialiser(unit.fixed, function.__globals__).visit(
+                ast.parse(source).body[0]
+            )
         tokens = tokenize.generate_tokens(io.StringIO(source).readline)
         self._comments = {
             token.start[0]: token.string[1:].strip() for token in tokens if token.type == tokenize.COMMENT

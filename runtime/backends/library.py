@@ -76,7 +76,11 @@ class LibraryScanner(Scanner):
     def __init__(self, model: DetectorModel, library_for: Callable[[int, int], Library], threads: int = 1) -> None:
         """`library_for` gives a library built for a frame's longer side and a least size."""
         super().__init__(model, threads)
-        self._library_for = library_for
+        self._build, self._building = library_for, threading.Lock()
+
+    def _library_for(self, side: int, min_size: int) -> Library:
+        with self._building:  # threads would each compile it
+            return self._build(side, min_size)
 
     def _part(self, frame: U8, limits: Limits, part: int) -> Found:
         options = np.array(

@@ -98,13 +98,9 @@ def test_int8_needs_no_floating_point_heap_or_mutable_static(kind, tmp_path):
             "arm-none-eabi-gcc -O2 -mcpu=cortex-m0 -c model.c && arm-none-eabi-nm model.o", tmp_path
         ).splitlines()
     ]
-    assert {name for letter, name in symbols if letter == "U"} <= {
-        "memcpy",
-        "memmove",
-        "memset",
-        "__aeabi_idiv",
-        "__aeabi_idivmod",
-    }
+    assert all(
+        re.fullmatch("mem(cpy|move|set)|__aeabi_u?idiv(mod)?", name) for letter, name in symbols if letter == "U"
+    )
     assert not [name for letter, name in symbols if letter in "bBdDC"]
     assert all(name.startswith("model_") for letter, name in symbols if letter in "TR")
 

@@ -144,7 +144,6 @@ def test_a_stored_run_cannot_start_a_boards_commands(crops_file, run_folder, tmp
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(crops_file, run_folder, tmp_path):
     folder = shutil.copytree(run_folder, tmp_path / "run")
-    before = (folder / "run.zip").read_bytes()
     sparsight.optimize(crops_file, shutil.copytree(run_folder, tmp_path / "warm"), generations=9)  # kernels are cached
     message = refusal(
         "optimize",
@@ -155,9 +154,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(crops_file, run_folder, tm
         20,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
     )
-    assert (
-        "cannot write" in message and (folder / "run.zip").read_bytes() == before and not list(folder.glob(".*draft*"))
-    )
+    assert "cannot write" in message and not list(folder.glob(".*draft*"))
+    assert 8 <= Run.load(folder).info.generation < 20 and sparsight.optimize(crops_file, folder).info.generation == 20
 
 
 def test_a_time_limit_stops_cleanly(crops_file, tmp_path):

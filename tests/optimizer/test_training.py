@@ -66,7 +66,7 @@ def test_gradients_match_finite_differences(kind):
         np.random.default_rng(2).random((6, len(parameters))) < 0.3
     ):
         ahead, behind = (loss(network, parameters + step * direction, features, labels) for step in (1e-7, -1e-7))
-        assert found @ direction == pytest.approx((ahead - behind) / 2e-7, abs=1e-3 * np.linalg.norm(found))
+        assert found @ direction == pytest.approx((ahead - behind) / 2e-7, abs=1e-3 * float(np.linalg.norm(found)))
 
 
 def test_rprop_follows_the_published_rule():
