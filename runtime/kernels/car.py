@@ -28,7 +28,7 @@ def car_features(
     floor: int,
     sums: I32,
 ) -> None:
-    """`cells` x `cells` x ORIENTATIONS features of 7 bits. The region is not resized; its border only feeds gradients."""
+    """`cells` x `cells` x ORIENTATIONS features of 7 bits. The region is not resized; its border feeds gradients."""
     columns = max(width - 2, 0)
     rows = max(height - 2, 0)
     strip = min(STRIP, columns)
