@@ -54,13 +54,14 @@ def crops(data, folder):
         for number, choice in enumerate(choices)
     ]
     best = min(runs, key=lambda run: run.front[-1].error_test)
-    model, strip = best.model(best.front[-1]), np.concatenate(images[test])
-    boxes = np.array([[0, 64 * index, 64, 64] for index in range(test.sum())])
+    model, side = best.model(best.front[-1]), int(np.ceil(np.sqrt(test.sum())))
+    sheet = np.resize(images[test], (side, side, 64, 64)).swapaxes(1, 2).reshape(64 * side, 64 * side)
+    boxes = np.array([[64 * (index % side), 64 * (index // side), 64, 64] for index in range(test.sum())])
     calls = {
         "HOG + SVM": lambda: np.array([hog.compute(image) @ weights for image in images[test]]) + svm.intercept_ > 0
     }
     judges = {f"Sparsight, {name}": Classifier(model, name) for name in ("numba", "c")}
-    calls |= {name: lambda judge=judge: judge.score(strip, boxes) >= 0.5 for name, judge in judges.items()}
+    calls |= {name: lambda judge=judge: judge.score(sheet, boxes) >= 0.5 for name, judge in judges.items()}
     times = fastest(calls, 3)
     rows = [
         {

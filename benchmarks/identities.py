@@ -42,7 +42,7 @@ def accuracies(images, labels, learning, test, **options):
 
     A sixth of the learning set chooses the epoch; the paper's preset learns from all, and keeps its last.
     """
-    settings, classes = growth_settings(options), labels[learning].max() + 1
+    settings, classes = growth_settings(options), int(labels[learning].max()) + 1
     rows, own = features(images[learning], settings.local_contrast), labels[learning]
     held = np.arange(len(own)) % 6 == 0
     tiles = [make_tiles(rows[part], own[part], 64, classes) for part in (~held | (not settings.keep_best), held)]
@@ -124,7 +124,8 @@ def speed(data, _):
 
     torch.set_num_threads(1)
     images, labels, learning, _ = yale(data)
-    rows, own = features(images[learning]), labels[learning]
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(learning))
+    rows, own = features(images[shuffled]), labels[shuffled]
     inputs, targets = (
         torch.tensor(rows / 64 - 1, dtype=torch.float32),
         torch.tensor(2 * np.eye(10, dtype=np.float32)[own] - 1),
@@ -190,10 +191,8 @@ def pruning_and_strangers(data, folder):
             "Strangers named, %": 100 * np.mean(names[labels >= 10] != "unknown"),
         }
         before = sparsight.measure(largest).latency_ns
-        pruned = sparsight.select(
-            sparsight.optimize(crops, folder / f"pruned{seed}", start=largest, generations=10, seed=seed),
-            max_latency_ns=before / 2,
-        )
+        run = sparsight.optimize(crops, folder / f"pruned{seed}", start=largest, generations=10, seed=seed)
+        pruned = sparsight.select(run, max_error=run.front[-1].error_test + 0.005)
         row |= {"Grown, ns": before, "Grown, %": 100 - 100 * sparsight.evaluate(largest, unseen)["error"]}
         rows.append(
             {

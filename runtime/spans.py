@@ -39,7 +39,8 @@ def _cover(units: I32, offsets: U16, first: int, hidden: int, count: int, groups
         for index in range(run, end):
             offset = np.int64(offsets[index])
             if offset + RUN > start + SPAN:
-                span, start = span + 1, min(offset, (first if offset < first else count) - SPAN)
+                span += 1
+                start = min(offset, (first if offset < first else count) - SPAN)  # type: ignore[assignment]
                 starts[(steps + span) * ABREAST + unit - opener] = start
             places[index] = ((steps + span) * ABREAST + unit - opener) * SPAN + offset - start
         groups[group, 0] += 1

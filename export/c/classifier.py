@@ -66,8 +66,9 @@ def classifier_c(model: Model, name: str) -> Sources:
     span_tables = ""
     if spans := tables.spans:
         unit.add(spans_int8)
-        named = {"span_groups": spans.groups, "span_offsets": spans.offsets, "span_weights": spans.weights}
-        span_tables = "\n\n".join(text.table(key, array, (), " ALIGNED") for key, array in named.items())
+        span_tables = "\n\n".join(
+            text.table(f"span_{key}", getattr(spans, key), (), " ALIGNED") for key in ("groups", "offsets", "weights")
+        )
     extras = [
         f"work->{key}" if isinstance(value, np.ndarray) else str(value)
         for key, value in features.kernel_extras().items()
