@@ -90,7 +90,7 @@ def table(data, _):
     for axes, title in zip(both, ("LoCC", "SymLoCC"), strict=True):
         axes.axhline(linear, color="black", linestyle=":", label="Logistic regression")
         axes.set(title=f"{title}: 551, 662 and 773", xlabel="weights", ylabel="accuracy, %")
-        axes.legend(frameon=False, loc="lower right")
+        axes.legend(frameon=False, loc="best")
     save_figure(figure, Path("identities.png"))
     print_table(
         f"Yale B frontal, accuracy (%) after each stage, mean of {REPEATS}; logistic regression has {linear:.1f}", rows

@@ -155,7 +155,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(crops_file, run_folder, tm
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
     )
     assert "cannot write" in message and not list(folder.glob(".*draft*"))
-    assert 8 <= Run.load(folder).info.generation < 20 and sparsight.optimize(crops_file, folder).info.generation == 20
+    assert 8 <= Run.load(folder).info.generation < 20
+    assert sparsight.optimize(crops_file, folder, generations=20).info.generation == 20
 
 
 def test_a_time_limit_stops_cleanly(crops_file, tmp_path):
