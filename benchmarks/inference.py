@@ -1,6 +1,8 @@
 """A network on one region, on the host and on Cortex-M, beside FANN, emlearn, onnxruntime, plain C and OpenCV."""
 
+import contextlib
 import subprocess
+import tempfile
 from pathlib import Path
 
 import cv2
@@ -105,7 +107,9 @@ def emlearn_source(network):
     first, first_bias, second, second_bias = layers(network)
     classifier.coefs_, classifier.intercepts_ = [first.T, second.T], [first_bias, second_bias]
     call = "float run(void) { eml_net_infer(&net, input, 400); return net.activations2[0]; }"
-    return f"{emlearn.convert(classifier, method='loadable').save(name='net')}\n{INPUT}{call}"
+    # emlearn builds its own programs in ./tmp.
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        return f"{emlearn.convert(classifier, method='loadable').save(name='net')}\n{INPUT}{call}"
 
 
 def onnxruntime(network, batch):
