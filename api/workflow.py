@@ -12,7 +12,7 @@ from sparsight.runtime.choosing import Budget, choose
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.loading import AnyModel, load_model
-from sparsight.runtime.model import Model, converted
+from sparsight.runtime.model import Model
 
 if TYPE_CHECKING:
     from sparsight.export.targets.measure import Measurement
@@ -91,8 +91,8 @@ def grow(
     """
     from sparsight.optimizer.growth import growing
 
-    chosen = growing.growth_settings(settings)
-    return growing.grow(_faces_of(data, photos), Path(run), chosen, force, progress)
+    growing.growth_settings(settings)  # a wrong setting is named before any photograph is read
+    return growing.grow(_faces_of(data, photos), Path(run), settings, force, progress)
 
 
 def train_detector(
@@ -108,10 +108,9 @@ def train_detector(
 ) -> Run:
     """Train a run of detectors in the folder `run`, or resume it. `data` is one data set, or a list of them."""
     from sparsight.optimizer.detection.corpus import gather
-    from sparsight.optimizer.detection.settings import DetectorSettings
-    from sparsight.optimizer.detection.training import train_detectors
+    from sparsight.optimizer.detection.training import detector_settings, train_detectors
 
-    chosen = converted({name: value for name, value in settings.items() if value is not None}, DetectorSettings)
+    chosen = detector_settings(Path(run), settings, force)
     sets = (list(given) if isinstance(given, list | tuple) else [given] for given in (data, negatives, validation))
     return train_detectors(gather(*sets, chosen), chosen, Path(run), jobs=jobs, force=force, progress=progress)  # type: ignore[call-arg, arg-type]
 

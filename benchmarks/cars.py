@@ -13,8 +13,9 @@ from sparsight import Classifier, Crops, Detector
 from sparsight.optimizer.data.annotations import read_scenes
 from sparsight.optimizer.data.scenes import Scene, share_inside
 from sparsight.optimizer.detection.matching import Curve, match
+from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.detections import ious
-from sparsight.runtime.scanning import grouped
+from sparsight.runtime.scanning import Limits, grouped
 
 cv2.setNumThreads(1)
 
@@ -45,8 +46,8 @@ def crops(data, folder):
         parts=parts,
     )
     choices = [
-        {"cells": cells, "edge_threshold": edge, "energy_floor": floor}
-        for cells in (7, 10)
+        {"cells": cells, "orientations": orientations, "edge_threshold": edge, "energy_floor": floor}
+        for cells, orientations in ((7, 4), (10, 4), (7, 8))
         for edge, floor in ((10, 0), (0, 0), (0, 2))
     ]
     runs = [
@@ -77,10 +78,10 @@ def crops(data, folder):
 
 
 class HogDetector:
-    """One linear SVM for each window, with two rounds of mining and the same box voting as ours."""
+    """One linear SVM for each window, with two rounds of mining. `grouping` is that of our own `group_hits`."""
 
-    def __init__(self, boxes, margin, heights, stride=8, cell=8):
-        self.boxes, self.margin, self.heights, self.stride = boxes, margin, heights, stride
+    def __init__(self, boxes, margin, heights, stride=8, cell=8, grouping=(7, 10)):
+        self.boxes, self.margin, self.heights, self.stride, self.grouping = boxes, margin, heights, stride, grouping
         self.hogs = [descriptor(width + 2 * margin, height + 2 * margin, cell) for width, height in boxes]
 
     def describe(self, number, image, box, mirror=False):
@@ -135,7 +136,9 @@ class HogDetector:
 
     def __call__(self, image):
         hits = np.concatenate([self.hits(number, image, -0.7) for number in range(len(self.hogs))])
-        boxes = grouped(np.column_stack([256 * (hits[:, 0] + 0.71), np.rint(hits[:, 1:])]), 7, 10).astype(float)
+        boxes = grouped(np.column_stack([256 * (hits[:, 0] + 0.71), np.rint(hits[:, 1:])]), *self.grouping).astype(
+            float
+        )
         return boxes[:, 1:], boxes[:, 0]
 
 
@@ -178,6 +181,11 @@ def kitti(data, _):
             }
         )
     print_table(f"{len(test)} KITTI test frames: AP at IoU 0.5 over 40 recall points, from 25 px", rows)
+    model = sparsight.load_model("car")
+    first = NumbaScanner(model.with_card(stages=model.card.stages[:1], least_capacity=1 << 18))
+    hits = (first.hits(scene.grey(), Limits(model.card.min_size)).boxes[:, 1:].astype(float) for scene in test)
+    kept = [ious(scene.boxes, boxes).max(axis=1, initial=0) >= 0.5 for scene, boxes in zip(test, hits, strict=True)]
+    print(f"\nThe first stage passes a window on {np.concatenate(kept).mean():.1%} of the cars.")
 
 
 def uiuc(data, folder):
@@ -194,9 +202,9 @@ def uiuc(data, folder):
         "--min-size",
         40,
         "--effort",
-        0.3,
-        "--negatives",
-        data / "faces/nonfaces",
+        0.4,
+        "--set",
+        "cells=10",
         "--max-latency",
         "1s",
     )[0]
@@ -204,7 +212,7 @@ def uiuc(data, folder):
         Scene(image, np.array([[0.0, 0, 100, 40]])[:label])
         for image, label in zip(arrays["images"], arrays["label"], strict=True)
     ]
-    rival = HogDetector([(96, 40)], 0, [40], stride=4).fit(training)
+    rival = HogDetector([(96, 40)], 0, [40], stride=4, grouping=(16, 6)).fit(training)
     detectors = {"HOG + SVM": rival} | {
         f"Sparsight, {backend}": ours(sparsight.load_model(folder / "side"), backend, max_size=40)
         for backend in ("numba", "c")

@@ -9,12 +9,13 @@ from sklearn.linear_model import LogisticRegression
 
 import sparsight
 from sparsight import Crops, Identifier
-from sparsight.optimizer.growth.growing import growth_settings, stages
+from sparsight.optimizer.data.splits import Part, Splits
+from sparsight.optimizer.growth.growing import growth_settings, lessons, stages
 from sparsight.optimizer.reports.figures import COLOURS, new_figure, save_figure
 from sparsight.optimizer.training.tiles import make_tiles
-from sparsight.runtime.features import IdentityFeatures
 
 REPEATS = 5
+DEFAULT_FEATURES = growth_settings({}).features
 PAPER = {  # accuracy on frontal faces after each stage
     (551, False): (95.7, 96.5, 99.5, 99.0),
     (662, False): (93.5, 95.0, 99.2, 99.1),
@@ -33,30 +34,35 @@ def yale(data, seed=0):
     return arrays["images"], arrays["subject"] - 1, learning, enrolled & ~learning
 
 
-def features(images, local_contrast=True):
-    return np.array([IdentityFeatures(local_contrast).of_image(image) for image in images])
+def features(images, kind=DEFAULT_FEATURES):
+    return np.array([kind.of_image(image) for image in images])
+
+
+def tiles(images, labels, settings):
+    """A sixth chooses the epoch; the paper's preset learns from all, and keeps its last."""
+    rows, held = features(images, settings.features), np.arange(len(labels)) % 6 == 0
+    learning, choosing = (Part(rows[part], labels[part]) for part in (~held | (not settings.keep_best), held))
+    names = tuple(map(str, range(labels.max() + 1)))
+    return *lessons(settings, Splits(settings.features, names, learning, *[choosing] * 3)), len(names)
+
+
+def accuracy(network, rows, labels):
+    return 100 * np.mean(network.sums((rows - 64.0) / 64)[:, -network.outputs :].argmax(axis=1) == labels)
 
 
 def accuracies(images, labels, learning, test, **options):
-    """After each stage.
-
-    A sixth of the learning set chooses the epoch; the paper's preset learns from all, and keeps its last.
-    """
-    settings, classes = growth_settings(options), int(labels[learning].max()) + 1
-    rows, own = features(images[learning], settings.local_contrast), labels[learning]
-    held = np.arange(len(own)) % 6 == 0
-    tiles = [make_tiles(rows[part], own[part], 64, classes) for part in (~held | (not settings.keep_best), held)]
-    inputs = (features(images[test], settings.local_contrast) - 64.0) / 64
-    return [
-        (net.connections, 100 * np.mean(net.sums(inputs)[:, -classes:].argmax(axis=1) == labels[test]))
-        for net in stages(settings, *tiles, classes)
-    ]
+    """Weights and accuracy after each stage."""
+    settings = growth_settings(options)
+    rows, grown = (
+        features(images[test], settings.features),
+        stages(settings, *tiles(images[learning], labels[learning], settings)),
+    )
+    return [(network.connections, accuracy(network, rows, labels[test])) for network in grown]
 
 
 def regression(images, labels, learning, test):
-    return 100 * LogisticRegression(max_iter=500).fit(features(images[learning]) / 64 - 1, labels[learning]).score(
-        features(images[test]) / 64 - 1, labels[test]
-    )
+    fitted = LogisticRegression(max_iter=500).fit(features(images[learning]) / 64 - 1, labels[learning])
+    return 100 * fitted.score(features(images[test]) / 64 - 1, labels[test])
 
 
 def table(data, _):
@@ -160,48 +166,49 @@ def speed(data, _):
                 ((forward(inputs[:370]) - targets[:370]) ** 2).sum().backward()
                 optimizer.step()
                 with torch.no_grad():
-                    accuracy = (forward(inputs[370:]).argmax(1).numpy() == own[370:]).mean()
-        return accuracy
+                    right = forward(inputs[370:]).argmax(1).numpy() == own[370:]
+        return 100 * right.mean()
 
-    def in_sparsight():
-        tiles = [make_tiles(rows[part], own[part], 64, 10) for part in (slice(370), slice(370, None))]
-        *_, network = stages(growth_settings({}), *tiles, 10)
-        return np.mean(network.sums((rows[370:] - 64.0) / 64)[:, -10:].argmax(axis=1) == own[370:])
+    def in_sparsight(practice):
+        plain = [make_tiles(rows[part], own[part], 64, 10) for part in (slice(370), slice(370, None))]
+        given = tiles(images[shuffled[:370]], own[:370], growth_settings({})) if practice else (*plain, 10)
+        *_, network = stages(growth_settings({}), *given)
+        return accuracy(network, rows[370:], own[370:])
 
     results = []
-    for name, grow in {"PyTorch": in_torch, "Sparsight": in_sparsight}.items():
+    trainers = {
+        "PyTorch, 370 faces": in_torch,
+        "Sparsight, 370 faces": lambda: in_sparsight(False),
+        "Sparsight, with the default's 3420 made from them": lambda: in_sparsight(True),
+    }
+    for name, grow in trainers.items():
         grow()
         start = time.perf_counter()
-        results.append(
-            {"Trainer": name, "Validation accuracy, %": 100 * grow(), "Seconds": time.perf_counter() - start}
-        )
+        results.append({"Trainer": name, "Validation accuracy, %": grow(), "Seconds": time.perf_counter() - start})
     print_table("Growing LoCC 551 on one core", results)
 
 
 def pruning_and_strangers(data, folder):
+    """The pruned network is the quickest within half a point of the most accurate on D_test."""
     rows = []
     for seed in range(REPEATS):
         images, labels, learning, test = yale(data, seed)
         crops, unseen = (Crops.from_arrays(images[part], labels[part]) for part in (learning, test))
-        grown = sparsight.grow(crops, folder / f"grown{seed}", seed=seed)
-        chosen, largest = sparsight.select(grown), grown.model(grown.front[-1])
-        names = np.array([Identifier(chosen).names(image, [0, 0, 32, 32])[0] for image in images])
-        row = {
-            "Named rightly, %": 100 * np.mean(names[test] == labels[test].astype(str)),
-            "Strangers named, %": 100 * np.mean(names[labels >= 10] != "unknown"),
-        }
-        before = sparsight.measure(largest).latency_ns
-        run = sparsight.optimize(crops, folder / f"pruned{seed}", start=largest, generations=10, seed=seed)
+        grown = sparsight.select(sparsight.grow(crops, folder / f"grown{seed}", seed=seed))
+        run = sparsight.optimize(crops, folder / f"pruned{seed}", start=grown, generations=40, seed=seed)
         pruned = sparsight.select(run, max_error=run.front[-1].error_test + 0.005)
-        row |= {"Grown, ns": before, "Grown, %": 100 - 100 * sparsight.evaluate(largest, unseen)["error"]}
-        rows.append(
-            {
-                "Seed": seed,
-                **row,
-                "Pruned, ns": sparsight.measure(pruned).latency_ns,
-                "Pruned, %": 100 - 100 * sparsight.evaluate(pruned, unseen)["error"],
-            }
-        )
+        for kind, model in {"Grown": grown, "Pruned": pruned}.items():
+            names = np.array([Identifier(model).names(image, [0, 0, 32, 32])[0] for image in images])
+            rows.append(
+                {
+                    "Seed": seed,
+                    "Network": kind,
+                    "ns": sparsight.measure(model).latency_ns,
+                    "Accuracy, %": 100 - 100 * sparsight.evaluate(model, unseen)["error"],
+                    "Named rightly, %": 100 * np.mean(names[test] == labels[test].astype(str)),
+                    "Strangers named, %": 100 * np.mean(names[labels >= 10] != "unknown"),
+                }
+            )
     print_table("Yale B: 200 unseen faces of the 10 enrolled, and all faces of 10 strangers", rows)
 
 

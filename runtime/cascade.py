@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sparsight.runtime.activations import RELU
 from sparsight.runtime.errors import require
-from sparsight.runtime.features import FaceFeatures, Task
+from sparsight.runtime.features import FaceFeatures, Orientations, Task
 from sparsight.runtime.kernels.dots import BATCH, RUN
 from sparsight.runtime.kernels.hits import hit_capacity
 from sparsight.runtime.kernels.networks import SCORE_LIMIT
@@ -37,6 +37,7 @@ class Geometry(msgspec.Struct, frozen=True, kw_only=True):
     cell: Annotated[int, Meta(ge=1, le=16)] = 1
     edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 0
     energy_floor: Annotated[int, Meta(ge=1, le=1 << 20)] = 1
+    orientations: Orientations = 4
 
     def __post_init__(self) -> None:
         fits = all(side <= cells * self.cell for side, cells in zip(self.box, self.window, strict=True))
@@ -52,13 +53,17 @@ class Geometry(msgspec.Struct, frozen=True, kw_only=True):
         return 1 if self.task == "face" else ORIENTATIONS
 
     @property
+    def planes(self) -> int:
+        return 1 if self.task == "face" else self.orientations // ORIENTATIONS
+
+    @property
     def zero(self) -> int:
         return 64 if self.task == "face" else 24
 
     @property
     def shape(self) -> tuple[int, int]:
-        """A window's rows, and the values in each."""
-        return self.window[1], self.window[0] * self.depth
+        """A window's lines, one for each row and plane, and the values in each."""
+        return self.window[1] * self.planes, self.window[0] * self.depth
 
     def kernel_view(self, stages: Any = (), units: Any = (), offsets: Any = (), weights: Any = ()) -> Cascade:
         tables = (
@@ -67,7 +72,7 @@ class Geometry(msgspec.Struct, frozen=True, kw_only=True):
             np.array(offsets, np.uint16),
             np.array(weights, np.int8),
         )
-        sizes = (self.cell, self.depth, *self.window, *self.box, self.edge_threshold, self.energy_floor)
+        sizes = (self.cell, self.depth, self.planes, *self.window, *self.box, self.edge_threshold, self.energy_floor)
         return Cascade(tables[0].ravel(), tables[1].ravel(), *tables[2:], len(stages), *sizes)
 
 

@@ -33,7 +33,10 @@ def knee(run: Run, members: list[Member]) -> Member:
     less error.
 
     Latency counts whole, features included. Errors get the weight of a few samples, so that a lucky zero does not win.
+    Of a growth it is the last stage: each adds a fraction of a microsecond, and turns more strangers away.
     """
+    if run.info.kind == "growth":
+        return members[-1]
     objective = run.info.objectives[0]
     costs = np.array(
         [member.latency_ns if objective == "network_ns" else run.costs(member)[0] for member in members], float

@@ -9,14 +9,23 @@ from numpy.typing import NDArray
 from sparsight.runtime.jit import kernel
 from sparsight.runtime.kernels.car import car_features
 from sparsight.runtime.kernels.face import AREA, SIDE, face_features
-from sparsight.runtime.kernels.identity import PIXELS_LENGTH, PLANE, SUMS_LENGTH, identity_features
+from sparsight.runtime.kernels.identity import (
+    LOCAL_CONTRAST,
+    PIXELS_LENGTH,
+    PLANE,
+    RAW_PIXELS,
+    SLOPES,
+    SUMS_LENGTH,
+    identity_features,
+)
 from sparsight.runtime.kernels.resize import resize_scratch
-from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP
+from sparsight.runtime.kernels.rows import STRIP
 from sparsight.runtime.kernels.subset import I32, U8, i32
 
 Task = Literal["face", "car"]
 EdgeThreshold = Annotated[int, msgspec.Meta(ge=0, le=360)]
 Cells = Annotated[int, msgspec.Meta(ge=6, le=16)]  # along a side. With fewer, a huge region's sums could overflow.
+Orientations = Literal[4, 8]  # 8 tells an edge from dark to light from its opposite
 EnergyFloor = Annotated[int, msgspec.Meta(ge=0, le=32)]  # added to a cell's energy, for each pixel
 
 
@@ -95,11 +104,12 @@ class FaceFeatures(_Features, frozen=True, tag="face"):
 
 
 class CarFeatures(_Features, frozen=True, tag="car"):
-    """The share of each of 4 orientations in the edge energy of each cell. The defaults are the paper's."""
+    """The share of each orientation in the edge energy of each cell. The defaults are the paper's."""
 
     edge_threshold: EdgeThreshold = 10
     cells: Cells = 7
     energy_floor: EnergyFloor = 0
+    orientations: Orientations = 4
 
     task = "car"
     zero = 32
@@ -109,21 +119,26 @@ class CarFeatures(_Features, frozen=True, tag="car"):
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
-        return self.cells, self.cells * ORIENTATIONS
+        return self.cells, self.cells * self.orientations
 
     @property
     def count(self) -> int:  # type: ignore[override]
-        return self.cells * self.cells * ORIENTATIONS
+        return self.cells * self.cells * self.orientations
 
     def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
-        settings = {"cells": self.cells, "threshold": self.edge_threshold, "floor": self.energy_floor}
-        return {**settings, "sums": np.empty(ORIENTATIONS * (STRIP + self.cells), np.int32)}
+        settings = {"cells": self.cells, "orientations": self.orientations, "threshold": self.edge_threshold}
+        return {
+            **settings,
+            "floor": self.energy_floor,
+            "sums": np.empty(self.orientations * (STRIP + self.cells), np.int32),
+        }
 
 
 class IdentityFeatures(_Features, frozen=True, tag="identity"):
-    """A 32x32 window: its pixels, or their logarithms without local mean and contrast."""
+    """A 32x32 window: its pixels, or with `local_contrast` their logarithms without the light."""
 
     local_contrast: bool = True
+    slopes: bool = False  # light is removed by the step from row to row, and not by the 9x9 mean and deviation
 
     task = "identity"
     shape = (PLANE, PLANE)
@@ -136,7 +151,7 @@ class IdentityFeatures(_Features, frozen=True, tag="identity"):
     def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
         pixels, taps = resize_scratch(PLANE)
         return {
-            "local": int(self.local_contrast),
+            "form": (SLOPES if self.slopes else LOCAL_CONTRAST) if self.local_contrast else RAW_PIXELS,
             "pixels": np.empty(max(pixels, PIXELS_LENGTH), np.uint8),
             "counts": np.empty(max(taps, SUMS_LENGTH), np.uint16),
         }

@@ -15,7 +15,7 @@ from sparsight.runtime.kernels.hits import group_hits
 from sparsight.runtime.kernels.lanes import aligned_zeros
 from sparsight.runtime.kernels.map_rows import BOX
 from sparsight.runtime.kernels.maps import CONTRAST_HALO, CONTRAST_RINGS, ROW_SAMPLES, whole_map
-from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP
+from sparsight.runtime.kernels.rows import STRIP
 from sparsight.runtime.kernels.scan import MAX_OUTPUTS, QUEUE
 from sparsight.runtime.kernels.scan_types import (
     HIT_LENGTH,
@@ -83,7 +83,7 @@ def workspace_sizes(
 
     coarsest = max(384 * width // geometry.box[0], 256)
     count = row_length(finest)
-    pitch = round_up(count // cell * geometry.depth, 16)
+    pitch = round_up(count // cell * geometry.depth, 16) * geometry.planes
     require(
         pitch * geometry.window[1] < RUN << 16,
         "objects this small cannot be sought in a frame this wide; raise the least size",
@@ -99,7 +99,7 @@ def workspace_sizes(
         "shares": (max(row_length(scale) * taps(scale + 256) for scale in range(0, coarsest + 1, 256)), np.int8),
         "rings": ((CONTRAST_RINGS if contrast else cell + 2) * count + 2 * BOX, np.uint8),
         "sums": (2 * count + 2 * BOX if contrast else 0, np.uint16),
-        "energies": (0 if contrast else ORIENTATIONS * STRIP, np.int32),
+        "energies": (0 if contrast else geometry.orientations * STRIP, np.int32),
         "band": ((band_rows + geometry.window[1] - 1) * pitch + RUN * BATCH, np.uint8),
         "direct": (len(tables[0].offsets) if tables else 0, np.uint16),
         "batch": (BATCH * max((one.value_count for one in tables), default=0), np.uint8),
@@ -133,8 +133,8 @@ def as_frame(grey: U8) -> Frame:
 def view_map(geometry: Geometry, grey: U8, view: I32, work: Workspace) -> U8:
     """A view's whole map, exactly as a scan sees it."""
     length = view[VIEW_COLUMNS] * geometry.depth
-    out = np.empty((view[VIEW_ROWS], round_up(length, 16)), np.uint8)
-    whole_map(out.reshape(-1), out.shape[1], geometry.kernel_view(), as_frame(grey), view, work, geometry.map_kind)
+    out = np.empty((view[VIEW_ROWS] * geometry.planes, round_up(length, 16)), np.uint8)
+    whole_map(out.reshape(-1), geometry.kernel_view(), as_frame(grey), view, work, geometry.map_kind)
     return out[:, :length]
 
 

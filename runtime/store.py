@@ -17,7 +17,7 @@ from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import read_bytes
 from sparsight.runtime.network import ARRAY_TYPES, Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 512 << 20
 
 Header = TypeVar("Header")

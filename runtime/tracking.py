@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.runtime.detections import Boxes, Detections, ious
+from sparsight.runtime.detections import Boxes, Detections, areas, intersections, ious
 from sparsight.runtime.detector import BaseDetector
 from sparsight.runtime.errors import require
 
@@ -15,6 +15,7 @@ MATCH_IOU = 0.3
 CONFIRMATIONS = 3  # sightings before a track is shown
 PATIENCE, COASTING = 12, 3  # frames without a sighting: a track is kept for the first, and shown for the second
 SUSTAIN = 0.4  # a track lives on with this share of the score that starts one
+DOUBLE_SHARE, DOUBLE_ODDS = 0.4, 3  # a box that shares this much with one so many times surer is the same object
 POSITION_GAIN, SIZE_GAIN, SPEED_GAIN = 0.7, 0.35, 0.15
 
 
@@ -38,6 +39,12 @@ class _Track:
 
 def _boxes(tracks: list[_Track]) -> Boxes:
     return np.array([[*(track.centre - track.size / 2), *track.size] for track in tracks]).reshape(-1, 4)
+
+
+def _doubles(found: Detections) -> NDArray[np.bool_]:
+    odds, sizes = found.score / np.maximum(1 - found.score, 1e-9), areas(found.xywh)
+    touching = intersections(found.xywh, found.xywh) > DOUBLE_SHARE * np.minimum.outer(sizes, sizes)
+    return np.asarray((touching & (odds > DOUBLE_ODDS * odds[:, None])).any(axis=1))
 
 
 class Tracker:
@@ -78,7 +85,7 @@ class Tracker:
     def _assign(self, found: Detections, threshold: float) -> None:
         """The oldest tracks choose first, so that a newcomer cannot take an id over."""
         overlaps = ious(_boxes(self._tracks), found.xywh)
-        free = np.ones(len(found), bool)
+        free = ~_doubles(found)
         for track, row in zip(self._tracks, overlaps, strict=True):
             usable = free & (row >= MATCH_IOU) & (found.score >= (0 if track.id else threshold * (1 + SUSTAIN) / 2))
             if usable.any():

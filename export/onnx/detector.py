@@ -48,13 +48,14 @@ def _resampled(pixels: Tensor, view: list[Tensor], cell: int, halo: int) -> Tens
 
 
 def _gradient_map(image: Tensor, geometry: Geometry) -> Tensor:
-    cell, depth = geometry.cell, geometry.depth
-    edges = edge_energies(image, geometry.edge_threshold, 0)
-    sums = edges.op("Conv", np.ones((depth, 1, cell, cell), np.float32), strides=[cell, cell], group=depth)
-    gains = (image.graph.tensor(127 << 16, np.float32) / (sums.op("ReduceSum", [1]) + geometry.energy_floor)).op(
-        "Floor"
-    )
-    return ((sums * gains) >> 16).op("Transpose", perm=[0, 2, 3, 1]).op("Reshape", [1, 0, -1]).op("Unsqueeze", [0])
+    cell, channels = geometry.cell, geometry.orientations
+    edges = edge_energies(image, geometry.edge_threshold, 0, channels)
+    sums = edges.op("Conv", np.ones((channels, 1, cell, cell), np.float32), strides=[cell, cell], group=channels)
+    totals = sums.op("Slice", [0], [geometry.depth], [1]).op("ReduceSum", [1]) + geometry.energy_floor
+    shares = (sums * (image.graph.tensor(127 << 16, np.float32) / totals).op("Floor")) >> 16
+    by_plane = shares.op("Transpose", perm=[2, 3, 1, 0]).op("Reshape", [0, 0, geometry.planes, geometry.depth])
+    lines = by_plane.op("Transpose", perm=[0, 2, 1, 3]).op("Flatten", axis=2)
+    return lines.op("Unsqueeze", [0, 1])
 
 
 class _StageGraph:
@@ -119,7 +120,7 @@ def detector_onnx(model: DetectorModel) -> bytes:
         network = _StageGraph(model, stage)
         if earlier is None:
             filters = network.window_weights.reshape(-1, 1, *geometry.shape)
-            grid = features.op("Conv", filters, strides=[stage.stride, stage.stride * geometry.depth])
+            grid = features.op("Conv", filters, strides=[stage.stride * geometry.planes, stage.stride * geometry.depth])
             sums, across = grid.op("Reshape", [len(filters), -1]).op("Transpose"), axis_length(grid, 3)
             numbers = graph.tensor(0).op("Range", axis_length(sums, 0), 1).op("Unsqueeze", [1])
             places, scores = (
@@ -134,7 +135,8 @@ def detector_onnx(model: DetectorModel) -> bytes:
                 places, scores = kept(beyond.op("Equal", 0), places, scores)
             live = np.flatnonzero(network.window_weights.any(axis=0)).astype(np.int64)
             offsets = pitch * (live // geometry.shape[1]) + live % geometry.shape[1]
-            corners = places.op("Gather", [1], axis=1) * pitch + places.op("Gather", [0], axis=1) * geometry.depth
+            column, row = (places.op("Gather", [axis], axis=1) for axis in (0, 1))
+            corners = row * pitch * geometry.planes + column * geometry.depth
             indices = corners.cast(np.int32) + offsets.cast(np.int32)
             windows = (
                 features.op("Reshape", [-1])

@@ -5,10 +5,11 @@ import numpy as np
 from sparsight.export.onnx.graph import Tensor
 from sparsight.runtime.features import CarFeatures, Features, IdentityFeatures
 from sparsight.runtime.kernels.face import AREA, PLANE_NORM, PLANE_X, PLANE_Y, RANK_SCALE, SIDE
-from sparsight.runtime.kernels.identity import LOG_LEVELS, PLANE
+from sparsight.runtime.kernels.identity import LOG_LEVELS, OCTAVE_LEVELS, PLANE, SLOPE_GAIN
 from sparsight.runtime.kernels.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
 from sparsight.runtime.kernels.maps import CONTRAST_HALO, REACH
 from sparsight.runtime.kernels.resize import SAMPLES_PER_PIXEL
+from sparsight.runtime.kernels.rows import ORIENTATIONS
 
 
 def axis_length(pixels: Tensor, axis: int) -> Tensor:
@@ -55,14 +56,20 @@ def contrast_map(image: Tensor) -> Tensor:
     return contrast.cast(np.float32).op("Clip", -63, 63) + 64
 
 
-def _identity(pixels: Tensor, local_contrast: bool) -> Tensor:
+def _identity(pixels: Tensor, features: IdentityFeatures) -> Tensor:
     window = _resized(pixels, PLANE)
-    if local_contrast:
-        logarithms = (
-            pixels.graph.tensor(LOG_LEVELS.astype(np.float32)).op("Gather", window.cast(np.int64)).op("Unsqueeze", [1])
+    if not features.local_contrast:
+        return (window >> 1).op("Reshape", [-1, features.count])
+    table = OCTAVE_LEVELS if features.slopes else LOG_LEVELS
+    levels = pixels.graph.tensor(table.astype(np.float32)).op("Gather", window.cast(np.int64))
+    if features.slopes:
+        below = levels.op("Gather", np.minimum(np.arange(PLANE, dtype=np.int64) + 1, PLANE - 1), axis=1)
+        window = ((below - levels) * SLOPE_GAIN + 64).op("Clip", 1, 127)
+    else:
+        window = contrast_map(
+            levels.op("Unsqueeze", [1]).op("Pad", [0, 0, CONTRAST_HALO, CONTRAST_HALO] * 2, mode="edge")
         )
-        window = contrast_map(logarithms.op("Pad", [0, 0, CONTRAST_HALO, CONTRAST_HALO] * 2, mode="edge"))
-    return (window if local_contrast else window >> 1).op("Reshape", [-1, PLANE * PLANE])
+    return window.op("Reshape", [-1, features.count])
 
 
 def _face(pixels: Tensor) -> Tensor:
@@ -90,7 +97,7 @@ def _cell_members(length: Tensor, cells: int) -> Tensor:
     return before[1] - before[0]
 
 
-def edge_energies(planes: Tensor, threshold: int, padding: int) -> Tensor:
+def edge_energies(planes: Tensor, threshold: int, padding: int, orientations: int) -> Tensor:
     """As in `add_edges`: from one channel of pixels to a channel for each orientation."""
     sobel = np.array([[[[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]]]], np.float32)
     dx, dy = (planes.op("Conv", kernel, pads=[padding] * 4) for kernel in (sobel, sobel.transpose(0, 1, 3, 2)))
@@ -104,19 +111,21 @@ def edge_energies(planes: Tensor, threshold: int, padding: int) -> Tensor:
     energy = energy * above(energy, threshold)
     slanted = energy * above(minor * 128, major * 53)
     rising, upright = slanted * above(dx * dy * -1, 0), (energy - slanted) * above(down, across)
-    return (energy - slanted - upright).op("Concat", slanted - rising, upright, rising, axis=1)
+    channels = [energy - slanted - upright, slanted - rising, upright, rising]
+    if orientations > len(channels):
+        channels += [channel * above(slope * -1, 0) for channel, slope in zip(channels, (dx, dy, dy, dy), strict=True)]
+    return channels[0].op("Concat", *channels[1:], axis=1)
 
 
 def _car(pixels: Tensor, features: CarFeatures) -> Tensor:
     height, width, cells = axis_length(pixels, 1), axis_length(pixels, 2), features.cells
-    by_orientation = edge_energies(pixels.cast(np.float32).op("Unsqueeze", [1]), features.edge_threshold, 1).cast(
-        np.float64
-    )
+    planes = pixels.cast(np.float32).op("Unsqueeze", [1])
+    by_orientation = edge_energies(planes, features.edge_threshold, 1, features.orientations).cast(np.float64)
     sums = _cell_members(height, cells) @ by_orientation @ _cell_members(width, cells).op("Transpose")
 
     energies = sums.op("Transpose", perm=[0, 2, 3, 1]).cast(np.int64)
     floor = ((height - 2).op("Max", 0) / cells) * ((width - 2).op("Max", 0) / cells) * features.energy_floor
-    total = energies.op("ReduceSum", [3]) + floor
+    total = energies.op("Slice", [0], [ORIENTATIONS], [3]).op("ReduceSum", [3]) + floor
     divisor = total.op("Greater", (1 << 23) - 1).cast(np.int64) * 255 + 1
     total = (total / divisor).op("Max", 1)
     return ((energies / divisor * 127 + total / 2) / total).cast(np.float32).op("Reshape", [-1, features.count])
@@ -125,5 +134,5 @@ def _car(pixels: Tensor, features: CarFeatures) -> Tensor:
 def extract(features: Features, pixels: Tensor) -> Tensor:
     """From uint8 crops of any one size, to rows of features as floats."""
     if isinstance(features, IdentityFeatures):
-        return _identity(pixels, features.local_contrast)
+        return _identity(pixels, features)
     return _car(pixels, features) if isinstance(features, CarFeatures) else _face(pixels)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from sparsight.optimizer.detection.samples import Rng
-from sparsight.optimizer.detection.settings import Recipe
+from sparsight.optimizer.detection.settings import DetectorSettings, recipes
 from sparsight.optimizer.detection.stages import MISS_RATES, Candidate, level_of
 from sparsight.optimizer.detection.trial import Verdict
 from sparsight.runtime.archive import non_dominated
@@ -16,6 +16,7 @@ from sparsight.runtime.cascade import DetectorCard, Stage
 LEVEL_RATIOS = (1.1, 1.15, 1.2, 1.26, 1.33, 1.41)
 CARRIES = (0, 4, 8, 12, 16)
 GROUPINGS = {"face": ((5, 8), (6, 8), (7, 8)), "car": ((6, 12), (7, 12), (8, 12), (8, 10), (9, 10))}
+CROP_GROUPING = (8, 6)  # crops never overlap, so they cannot show that a looser one finds more than doubles
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,18 +29,27 @@ class Assembled:
 class Space:
     """Every choice is an index into an ordered list, so that a step of one is a small change."""
 
-    def __init__(self, card: DetectorCard, fronts: list[list[Candidate]], recipes: list[Recipe]) -> None:
-        self._card, self._fronts, self._groupings = card, fronts, GROUPINGS[card.geometry.task]
+    def __init__(
+        self, card: DetectorCard, fronts: list[list[Candidate]], settings: DetectorSettings, only_crops: bool
+    ) -> None:
+        self._card, self._fronts, plan = card, fronts, recipes(settings)
+        self._ratios = (settings.level_ratio,) if settings.level_ratio else LEVEL_RATIOS
+        self._groupings = (CROP_GROUPING,) if only_crops else GROUPINGS[card.geometry.task]
         self.counts = {
-            "ratio": len(LEVEL_RATIOS),
+            "ratio": len(self._ratios),
             "carry": len(CARRIES),
             "grouping": len(self._groupings),
             "stages": len(fronts) - 1,
         }
-        self.start = {"ratio": 2, "carry": 1, "grouping": len(self._groupings) // 2, "stages": len(fronts) - 2}
-        fine = sum(recipe.stride < recipes[0].stride for recipe in recipes)
+        self.start = {
+            "ratio": len(self._ratios) // 3,
+            "carry": 1,
+            "grouping": len(self._groupings) // 2,
+            "stages": len(fronts) - 2,
+        }
+        fine = sum(recipe.stride < plan[0].stride for recipe in plan)
         self.counts["fine"], self.start["fine"] = fine + 1, fine  # how many stages keep their finer stride
-        for number, (front, recipe) in enumerate(zip(fronts, recipes, strict=True)):
+        for number, (front, recipe) in enumerate(zip(fronts, plan, strict=True)):
             self.counts |= {f"network {number}": len(front), f"level {number}": len(MISS_RATES)}
             self.start |= {f"network {number}": mining_choice(front), f"level {number}": level_of(recipe.recall)}
         self.start[f"level {len(fronts) - 1}"] = level_of(0.935)
@@ -60,7 +70,7 @@ class Space:
         return msgspec.structs.replace(
             self._card,
             stages=tuple(stages),
-            level_ratio=LEVEL_RATIOS[genes["ratio"]],
+            level_ratio=self._ratios[genes["ratio"]],
             joining=joining,
             swallowing=swallowing,
         )

@@ -12,6 +12,7 @@ from sparsight.optimizer.data.annotations import is_annotated, read_scenes
 from sparsight.optimizer.data.crops import Crops, read_crops
 from sparsight.optimizer.data.scenes import Scene, Scenes, as_boxes, share_inside
 from sparsight.optimizer.data.splits import assign_parts, join_copies
+from sparsight.optimizer.detection.mosaics import mosaics
 from sparsight.optimizer.detection.settings import DetectorSettings
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike
@@ -29,6 +30,7 @@ class Portion:
 
     crops: list[Scene] = dataclasses.field(default_factory=list)  # one object each, and little else
     scenes: list[Scene] = dataclasses.field(default_factory=list)  # whole images, backgrounds among them
+    mosaics: list[Scene] = dataclasses.field(default_factory=list)  # made of the crops of background
 
     @property
     def objects(self) -> int:
@@ -43,6 +45,11 @@ class Corpus:
     ext: Portion  # decides nothing
     context: bool  # most objects come with their surroundings
     digest: str
+
+    @property
+    def only_crops(self) -> bool:
+        """Then nothing held out shows how hard objects are in whole images, or how they overlap."""
+        return not any(len(scene.boxes) for scene in self.test.scenes)
 
 
 def _loaded(scene: Scene) -> Scene:
@@ -126,6 +133,7 @@ def gather(
         )
 
     portions, digest, pixels = (Portion(), Portion(), Portion()), hashlib.sha256(), 0
+    tiles: tuple[list[Scene], ...] = [], [], []
     for scenes, cropped in sets:
         loaded = []
         for scene in (scene for scene in scenes if scene.split != "test"):
@@ -135,6 +143,7 @@ def gather(
         require(loaded, "every image of a data set is in its test split, which is never trained on")
         for scene, part in zip(loaded, _assign(loaded, settings.seed), strict=True):
             (portions[part].crops if cropped and len(scene.boxes) else portions[part].scenes).append(scene)
+            tiles[part].extend([scene] * (cropped and not len(scene.boxes)))
             digest.update(bytes([part]) + scene.grey().tobytes() + scene.boxes.tobytes() + scene.ignore.tobytes())
     total = sum(portion.objects for portion in portions)
     require(total >= MIN_OBJECTS, f"too few samples: the data has {total} objects, and a detector needs {MIN_OBJECTS}")
@@ -148,4 +157,7 @@ def gather(
     )
     context = settings.margin > 0.1 or 10 * len(portions[0].crops) < 9 * portions[0].objects
     label = next((name for name in labels if not name.isdigit() and name not in ("True", "object")), settings.task)
-    return Corpus(label, *portions, context, digest.hexdigest()[:16])
+    corpus, rng = Corpus(label, *portions, context, digest.hexdigest()[:16]), np.random.default_rng(settings.seed)
+    for portion, own in zip(portions, tiles, strict=True):
+        portion.mosaics = mosaics(own, portion.crops if corpus.only_crops else [], rng)
+    return corpus

@@ -54,15 +54,21 @@ def _varied(scene: Scene, geometry: Geometry, rng: Rng, noise: U8) -> Scene:
                 cv2.warpAffine(np.ascontiguousarray(image), turn, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
             )
         image = 255 - image if rng.random() < 0.25 else image
-    if rng.random() < 0.5:
-        image = image[:, ::-1]
-        for marks in boxes, ignore:
-            marks[:, 0] = image.shape[1] - marks[:, 0] - marks[:, 2]
+    cars = geometry.task == "car"
+    for axis, chance in (0, 0.5), (1, 0.3 * cars):
+        if chance and rng.random() < chance:
+            image = np.flip(image, 1 - axis)
+            for marks in boxes, ignore:
+                marks[:, axis] = image.shape[1 - axis] - marks[:, axis] - marks[:, axis + 2]
     # Small pictures are enlarged most: then parts of an object are seen, as they are in a large one.
-    scale = min(math.exp(rng.uniform(0, 1.2 if max(image.shape) < 128 else 0.6)), MAX_SIDE / max(image.shape))
-    size = [max(round(side * scale), 1) for side in image.shape[::-1]]
+    scales = np.full(2, math.exp(rng.uniform(0, 1.2 if max(image.shape) < 128 else 0.6)))
+    if cars and rng.random() < 0.5:  # stretched streets streak, as they do at speed
+        scales[0] *= math.exp(rng.uniform(-0.3, 0.9))
+    scales *= min(MAX_SIDE / (scales * image.shape[::-1]).max(), 1)
+    size = np.maximum(np.rint(scales * image.shape[::-1]), 1).astype(int).tolist()
     image = np.asarray(cv2.resize(np.ascontiguousarray(image), size, interpolation=cv2.INTER_CUBIC))
-    return Scene(degrade(image, rng, noise) if rng.random() < 0.6 else image, boxes * scale, ignore * scale)
+    image = degrade(image, rng, noise) if rng.random() < 0.6 else image
+    return Scene(image, boxes * np.tile(scales, 2), ignore * np.tile(scales, 2))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,20 +81,21 @@ class Miner:
 
     def windows(self, portion: Portion, count: int, rng: Rng, spread: Spread, progress: Callable[[float], None]) -> U8:
         """Up to `count` rows of features, from all of the images. It gives up after MAX_VISITS to each."""
-        pixels = sum(scene.grey().size for scene in portion.scenes)
+        whole = [*portion.scenes, *portion.mosaics]
+        pixels = sum(scene.grey().size for scene in whole)
         density = count / pixels / 1.5  # windows that a visit may give for each pixel, so that no image dominates
         noise, found, total = noise_field(rng, MAX_SIDE + 64), [], 0
 
         def visit(scene: Scene, rng: Rng) -> U8:
             return self._from_scene(
                 _varied(scene, self.geometry, rng, noise),
-                math.ceil(density * max(scene.grey().size, pixels / len(portion.scenes) / 8)),
+                math.ceil(density * max(scene.grey().size, pixels / len(whole) / 8)),
                 rng,
             )
 
         for visits in range(MAX_VISITS):
             crops = rng.permutation(len(portion.crops))[: pixels // PIXELS_PER_CROP]
-            scenes = [*portion.scenes, *(portion.crops[index] for index in crops)]
+            scenes = [*whole, *(portion.crops[index] for index in crops)]
             order = rng.permutation(len(scenes))
             for start in range(0, len(order), CHUNK):
                 chunk = [scenes[index] for index in order[start : start + CHUNK]]
@@ -179,5 +186,7 @@ class Miner:
                 windows = np.lib.stride_tricks.sliding_window_view(
                     view_map(geometry, image, view, self._workspace()), geometry.shape
                 )
-                rows.append(windows[places[:, 1], places[:, 0] * geometry.depth].reshape(len(places), -1))
+                rows.append(
+                    windows[places[:, 1] * geometry.planes, places[:, 0] * geometry.depth].reshape(len(places), -1)
+                )
         return np.concatenate(rows)

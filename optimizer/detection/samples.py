@@ -137,8 +137,8 @@ class Painter:
             ), targets
         view = np.array([0, 0, 256 * DETAIL, 256 * DETAIL, *(SHEET * cells)], np.int32)
         whole = view_map(geometry, sheet, view, make_workspace(geometry, None, *sheet.shape[::-1], 256 * DETAIL))
-        by_tile = whole.reshape(SHEET, cells[1], SHEET, cells[0], geometry.depth).transpose(0, 2, 1, 3, 4)
-        return by_tile[:, :, halo:-halo, halo:-halo].reshape(SHEET**2, -1), targets
+        by_tile = whole.reshape(SHEET, cells[1], geometry.planes, SHEET, cells[0], -1).transpose(0, 3, 1, 2, 4, 5)
+        return by_tile[:, :, halo:-halo, :, halo:-halo].reshape(SHEET**2, -1), targets
 
 
 def disturb_cells(rows: U8, shape: tuple[int, int], backgrounds: U8 | None, rng: Rng) -> U8:

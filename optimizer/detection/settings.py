@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from sparsight.runtime.cascade import Geometry
 from sparsight.runtime.detections import Boxes
-from sparsight.runtime.features import Task
+from sparsight.runtime.features import Orientations, Task
 
 ASPECT_RATIO = 1.4  # between neighbouring aspects that are scanned
 
@@ -24,9 +24,11 @@ class DetectorSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     effort: Annotated[float, Meta(ge=0.001, le=10)] = 1.0  # scales samples, training and the search
     false_detections: Annotated[float, Meta(gt=0, le=100)] | None = None  # the budget, for each 640x480 of pixels
     min_size: Annotated[int, Meta(ge=8, le=4096)] | None = None
+    level_ratio: Annotated[float, Meta(ge=1.04, le=2)] | None = None  # between sizes; None lets the search choose
     equalised_stages: tuple[int, ...] = ()  # from 1: stages that use the face classifier's preprocessing
     cells: Annotated[int, Meta(ge=3, le=16)] = 7  # cars: over the object's height
     cell: Annotated[int, Meta(ge=2, le=16)] = 4
+    orientations: Orientations = 4  # of a stored run that does not say; see NEW_RUN
     edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 0
     energy_floor: Annotated[int, Meta(ge=0, le=1000)] = 6  # for each pixel; 0 is the paper's normalisation
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
@@ -43,6 +45,9 @@ class DetectorSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     @property
     def budget(self) -> float:
         return self.false_detections or (0.03 if self.task == "face" else 0.3)
+
+
+NEW_RUN = DetectorSettings(orientations=8)
 
 
 class Recipe(NamedTuple):
@@ -100,6 +105,7 @@ def choose_geometry(settings: DetectorSettings, boxes: Boxes, context: bool) -> 
             cell=cell,
             edge_threshold=settings.edge_threshold,
             energy_floor=max(settings.energy_floor * cell * cell, 1),
+            orientations=settings.orientations,
         )
     else:
         side, border = (20, 0) if not context else (16, 4) if settings.tiny else (18, 6)

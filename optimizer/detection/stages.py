@@ -20,6 +20,7 @@ from sparsight.runtime.cascade import DetectorCard, DetectorModel, Stage, stage_
 from sparsight.runtime.errors import require
 from sparsight.runtime.features import FaceFeatures
 from sparsight.runtime.kernels.dots import RUN
+from sparsight.runtime.kernels.networks import SCORE_ONE
 from sparsight.runtime.kernels.scan import MAX_OUTPUTS
 from sparsight.runtime.kernels.subset import F32, U8
 from sparsight.runtime.network import Network
@@ -29,6 +30,8 @@ Progress = Callable[[str, float], None]  # what is being done, and the share of 
 RATE = 0.004
 DECAYS = {"face": 0.02, "car": 0.1}
 MISS_RATES = (0.002, 0.004, 0.007, 0.01, 0.015, 0.02, 0.03, 0.045, 0.065, 0.09, 0.13, 0.18, 0.25)
+# Held-out crops are easier than objects in whole images, so thresholds from crops alone stay below even odds.
+CROP_CEILINGS = SCORE_ONE * (np.log(MISS_RATES) - 0.7)
 HELD_OUT_WINDOWS = 12_000
 MIN_WINDOWS = 1000
 
@@ -127,7 +130,10 @@ class StageTrainer:
             scores = network_scores(stage_tables(network, zero, ranges), held_out, zero)[:, 0]
             self.pool.append(network)
             stage = Stage(network=len(self.pool) - 1, ranges=ranges, stride=recipe.stride, equalised=equalised)
-            return Candidate(stage, learner.runs, np.quantile(scores, MISS_RATES).astype(int).tolist())
+            thresholds = np.minimum(
+                np.quantile(scores, MISS_RATES), CROP_CEILINGS if self.corpus.only_crops else np.inf
+            )
+            return Candidate(stage, learner.runs, thresholds.astype(int).tolist())
 
         negatives = mine(earlier, count)
         require(

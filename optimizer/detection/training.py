@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,7 +13,7 @@ from sparsight.export.targets.measure import measure
 from sparsight.optimizer.detection.assembly import Assembled, Space, assemble, calibrated, mining_choice
 from sparsight.optimizer.detection.corpus import Corpus
 from sparsight.optimizer.detection.samples import patches_of
-from sparsight.optimizer.detection.settings import DetectorSettings, choose_geometry, recipes
+from sparsight.optimizer.detection.settings import NEW_RUN, DetectorSettings, choose_geometry, recipes
 from sparsight.optimizer.detection.stages import Candidate, Progress, StageTrainer, level_of
 from sparsight.optimizer.detection.trial import Trial
 from sparsight.optimizer.search.checkpoint import claim, exclusive, require_same
@@ -24,6 +25,7 @@ from sparsight.runtime.cascade import LEAST_CAPACITY, DetectorCard, DetectorMode
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import write_atomically
 from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.model import converted
 from sparsight.runtime.network import Network
 from sparsight.runtime.scanning import Limits
 
@@ -35,6 +37,17 @@ class _Stages(msgspec.Struct):
     settings: DetectorSettings
     data_digest: str
     fronts: list[list[Candidate]]
+
+
+def _stored(folder: Path) -> tuple[_Stages, list[Network]]:
+    return store.decode(folder / STAGES_FILE, "checkpoint", {"checkpoint": _Stages})
+
+
+def detector_settings(folder: Path, options: dict[str, Any], force: bool) -> DetectorSettings:
+    """A run that resumes keeps the settings that are not given. An option of None is not given."""
+    base = _stored(folder)[0].settings if claim(folder, STAGES_FILE, force) else NEW_RUN
+    given = {name: value for name, value in options.items() if value is not None}
+    return converted(msgspec.structs.asdict(base) | given, DetectorSettings)
 
 
 def _frame_times(models: Sequence[DetectorModel], frames: list[U8], rounds: int) -> list[float]:
@@ -89,7 +102,7 @@ def _search(trainer: StageTrainer, fronts: list[list[Candidate]], board: Board |
         return Assembled(card, getattr(figures([model], 3)[0], objective), test.judge(model, spread))
 
     tries = max(round((TARGET_TRIES if board else HOST_TRIES) * min(settings.effort, 2)), MIN_TRIES)
-    space, rng = Space(trainer.card, fronts, recipes(settings)), np.random.default_rng(settings.seed)
+    space, rng = Space(trainer.card, fronts, settings, corpus.only_crops), np.random.default_rng(settings.seed)
     archive = assemble(
         space, assess, tries, rng, lambda share: trainer.progress("choosing stages and thresholds", share)
     )
@@ -142,7 +155,7 @@ def train_detectors(
         state = _Stages(settings, corpus.digest, [])
         pool: list[Network] = []
         if resuming:
-            state, pool = store.decode(folder / STAGES_FILE, "checkpoint", {"checkpoint": _Stages})
+            state, pool = _stored(folder)
             require_same(folder, state.settings, settings, state.data_digest == corpus.digest)
             if (folder / RUN_FILE).exists():
                 return Run.load(folder)

@@ -73,8 +73,9 @@ class Trial:
         """Each image as it is, and again at another size and degraded, which is harder."""
         rng = np.random.default_rng(0)
         noise, scenes, pixels = noise_field(rng, 4096), [], 0
-        for index in rng.permutation(len(portion.scenes)):
-            scene = portion.scenes[index]
+        whole = [*portion.scenes, *(scene for scene in portion.mosaics if len(scene.boxes))]
+        for index in rng.permutation(len(whole)):
+            scene = whole[index]
             scale = np.exp(rng.uniform(-0.9, -0.2) if len(scene.boxes) else rng.uniform(0.1, 0.5))
             other = _resized(scene, scale, mirror, card.min_size)
             scenes += [

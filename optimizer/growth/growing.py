@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from sparsight.export.stopwatch import host_figures
 from sparsight.optimizer.data.crops import Crops
+from sparsight.optimizer.data.practice import people_tiles, practice_tiles
 from sparsight.optimizer.data.splits import Splits, split
 from sparsight.optimizer.growth.topology import Parameter, Variant, cascade_network, nguyen_widrow
 from sparsight.optimizer.search.checkpoint import claim, exclusive, require_same
@@ -32,14 +33,19 @@ class GrowthSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     epochs: Annotated[int, Meta(ge=1, le=100_000)] = 100  # for each stage
     stop_mse: Annotated[float, Meta(ge=0)] = 0.0  # a stage ends at this training error
     initial_gain: Annotated[float, Meta(gt=0, le=10)] = 0.1  # scales Nguyen-Widrow's weights
-    new_step: Step = 0.01  # Rprop's first step for a new weight, and for one that was trained before
+    new_step: Step = 0.02  # Rprop's first step for a new weight, and for one that was trained before
     old_step: Step = 0.001
-    max_step: Annotated[float, Meta(gt=0, le=50)] = 0.02
+    max_step: Annotated[float, Meta(gt=0, le=50)] = 0.05
     keep_best: bool = True  # a stage keeps its best epoch on training and validation data, and not its last
-    local_contrast: bool = True
+    local_contrast: bool = True  # false gives the paper's plain pixels, learned as they are
+    slopes: bool = True  # see `IdentityFeatures`
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
     split_seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
     data_terms: str = ""
+
+    @property
+    def features(self) -> IdentityFeatures:
+        return IdentityFeatures(self.local_contrast, self.slopes)
 
 
 PAPER = {
@@ -58,11 +64,20 @@ class _Grown(msgspec.Struct):
     data_digest: str
 
 
-def growth_settings(options: dict[str, Any]) -> GrowthSettings:
+def growth_settings(options: dict[str, Any], base: GrowthSettings | None = None) -> GrowthSettings:
     given = {name: value for name, value in options.items() if value is not None}
     preset = given.pop("preset", None)
     require(preset in (None, "paper"), f"unknown preset {preset!r}; the only one is paper")
-    return converted((PAPER if preset else {}) | given, GrowthSettings)
+    return converted(
+        msgspec.structs.asdict(base or GrowthSettings()) | (PAPER if preset else {}) | given, GrowthSettings
+    )
+
+
+def lessons(settings: GrowthSettings, splits: Splits) -> tuple[Tiles, Tiles]:
+    """What is learned from, and what chooses the epoch."""
+    if settings.local_contrast:
+        return practice_tiles(splits, np.random.default_rng(settings.seed)), people_tiles(splits, splits.validation)
+    return splits.tiles(splits.train), splits.tiles(splits.validation)
 
 
 def stages(settings: GrowthSettings, samples: Tiles, validation: Tiles, outputs: int) -> Iterator[Network]:
@@ -88,7 +103,7 @@ def _run(splits: Splits, settings: GrowthSettings, progress: Callable[[str, floa
         Card(features=splits.features, labels=splits.names, origin=origin, data_terms=settings.data_terms), splits
     )
     models = []
-    for network in stages(settings, assessor.train, splits.tiles(splits.validation), splits.outputs):
+    for network in stages(settings, *lessons(settings, splits), splits.outputs):
         models.append(assessor.model(network))
         progress(f"{name}: {len(models) - 1} of {settings.layers} cascade layers", len(models) / (settings.layers + 1))
     timed_with, figures = host_figures(models)
@@ -115,19 +130,25 @@ def _run(splits: Splits, settings: GrowthSettings, progress: Callable[[str, floa
 def grow(
     crops: Crops,
     folder: Path,
-    settings: GrowthSettings,
+    options: dict[str, Any],
     force: bool = False,
     progress: Callable[[str, float], None] | None = None,
 ) -> Run:
-    exists = claim(folder, RUN_FILE, force)
-    splits = split(crops, IdentityFeatures(settings.local_contrast), settings.split_seed)
+    """A folder that holds the run already gives it back. Settings that are not given are then the run's own."""
+    settings = growth_settings(options)
+    stored = Run.load(folder) if claim(folder, RUN_FILE, force) else None
+    if stored:
+        require(stored.info.kind == "growth", f"{folder} holds a run that another command made; choose another folder")
+    splits = split(
+        crops, stored.info.card.features if stored and stored.info.card else settings.features, settings.split_seed
+    )
+    if stored:
+        before = stored.state(_Grown)
+        require_same(
+            folder, before.settings, growth_settings(options, before.settings), before.data_digest == splits.digest
+        )
+        return stored
     with exclusive(folder):
-        if exists:
-            run = Run.load(folder)
-            require(run.info.kind == "growth", f"{folder} holds a run that another command made; choose another folder")
-            before = run.state(_Grown)
-            require_same(folder, before.settings, settings, before.data_digest == splits.digest)
-            return run
         run = _run(splits, settings, progress or (lambda task, share: None))
         run.save(folder)
         return run

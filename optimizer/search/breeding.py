@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsight.optimizer.data.practice import people_tiles, practice_tiles
 from sparsight.optimizer.data.splits import Part, Splits
 from sparsight.optimizer.search.operators import apply_operators, draw_operators, prune
 from sparsight.optimizer.search.references import one_hidden_layer, reference_network, reinitialised
@@ -13,7 +14,7 @@ from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.training.adam import Learner
 from sparsight.optimizer.training.rprop import Schedule, Trained, train
 from sparsight.optimizer.training.tiles import Tiles
-from sparsight.runtime.activations import RELU
+from sparsight.runtime.activations import LOGISTIC, RELU
 from sparsight.runtime.network import Network
 
 Rng = np.random.Generator
@@ -34,7 +35,12 @@ class Breeder:
 
     def __init__(self, settings: Settings, splits: Splits, start: Network | None) -> None:
         self.settings, self.splits, self.start = settings, splits, start
-        self.train, self.validation = splits.tiles(splits.train), splits.tiles(splits.validation)
+        self.people = splits.features.task == "identity"
+        self.train, self.validation = (
+            (practice_tiles(splits, stream(settings, NOISE, 0)), people_tiles(splits, splits.validation))
+            if self.people
+            else (splits.tiles(splits.train), splits.tiles(splits.validation))
+        )
 
     def _fresh(self, rng: Rng) -> Network:
         return reference_network(self.splits.features, self.splits.outputs, rng)
@@ -88,6 +94,8 @@ class SeededBreeder(Breeder):
 
     @functools.cached_property
     def _noisy(self) -> Tiles:
+        if self.people:
+            return practice_tiles(self.splits, stream(self.settings, NOISE, 0), self.NOISY_SAMPLES // 2)
         rng, (features, labels) = stream(self.settings, NOISE, 0), self.splits.train
         scales, copies = (self.NOISE * features[:5000].std(axis=0)).astype(np.float32), []
         for _ in range(max(self.NOISY_SAMPLES // len(labels), 1)):
@@ -115,6 +123,8 @@ class SeededBreeder(Breeder):
         share, samples = 1 - number / max(settings.population - 1, 1), self.FOUNDER_SAMPLES * settings.epochs
         inputs, outputs = self.splits.features.count, self.splits.outputs
         network = self.start or self._rectified(self._fresh(rng), rng)
+        activations = np.where(np.arange(network.units) < network.hidden, network.activations, LOGISTIC)
+        network = dataclasses.replace(network, activations=activations)  # outputs learn on cross-entropy
         most = inputs * 8 if settings.by_nodes else Learner(network, rng).runs
         least = min(self.LEAST_RUNS * outputs, most / 4)
         runs = round(least * (most / least) ** share)
@@ -127,7 +137,9 @@ class SeededBreeder(Breeder):
         learner = self._learner(network, rng)
         learner.learn(self._noisy, samples // 6, self.RATE, self.RATE)
         if self.start or not settings.by_nodes:
-            learner.prune_to(runs, self._noisy, samples // 2, self.RATE)
+            # A unit takes the time of many runs, so a given network loses units faster than runs.
+            units = round(outputs + network.hidden * (runs / most) ** 1.75) if self.start else None
+            learner.prune_to(runs, self._noisy, samples // 2, self.RATE, units)
         learner.learn(self._noisy, samples // 3, self.RATE, 0)
         live = learner.network.live_part()[0]
         return self._scored(live if len(live.sources) else network), ()

@@ -1,31 +1,40 @@
 """Turning a trained network into a calibrated model, and into a member of a run."""
 
+import functools
+
 import msgspec
 import numpy as np
 
+from sparsight.optimizer.data.practice import made_up_strangers, repeated
 from sparsight.optimizer.data.splits import Part, Splits
 from sparsight.optimizer.training.calibration import calibrate
 from sparsight.runtime.archive import Member
 from sparsight.runtime.backends.compiled import as_logits, network_scores
-from sparsight.runtime.kernels.subset import F32
+from sparsight.runtime.features import IdentityFeatures
+from sparsight.runtime.kernels.subset import F32, U8
 from sparsight.runtime.model import Card, Model, ScanLogits
 from sparsight.runtime.network import Network
 
-UNNAMED_SHARE = 0.04  # of enrolled people's held-out faces, which the default confidence calls unknown
+TEST_FACES = 600  # people have so few that a poor network often names them all, so they are repeated, disturbed
+CAUTION = 0.5  # the default confidence, on the way from a stranger's half to the enrolled faces' lower quartile
 
 
-def _logits(model: Model, part: Part) -> F32:
-    return as_logits(network_scores(model.tables, part.features, model.card.features.zero))
+def _logits(model: Model, features: U8) -> F32:
+    return as_logits(network_scores(model.tables, features, model.card.features.zero))
 
 
 def error_rate(model: Model, part: Part) -> float:
     """The share of wrong labels, in the model's own precision."""
-    return float(np.mean(model.decide(_logits(model, part))[0] != part.labels))
+    return float(np.mean(model.decide(_logits(model, part.features))[0] != part.labels))
 
 
 class Assessor:
     def __init__(self, card: Card, splits: Splits) -> None:
         self.card, self._splits, self.train = card, splits, splits.tiles(splits.train)
+        self._held_out = Part(*(np.concatenate(pair) for pair in zip(splits.validation, splits.test, strict=True)))
+        self.test = splits.test
+        if isinstance(card.features, IdentityFeatures) and card.features.local_contrast:
+            self.test = repeated(splits.test, TEST_FACES, np.random.default_rng(0))
         self._objects = Part(*(column[splits.test.labels == 1] for column in splits.test))
 
     def model(self, network: Network) -> Model:
@@ -33,32 +42,33 @@ class Assessor:
 
     def _scan_logits(self, model: Model) -> ScanLogits:
         """A scan judges thousands of backgrounds for each object, so its hits must stand far higher than a crop's."""
-        parts = self._splits.validation, self._splits.test
-        logits, labels = (
-            np.concatenate([_logits(model, part)[:, 0] for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-        )
+        logits, labels = _logits(model, self._held_out.features)[:, 0], self._held_out.labels
         low, typical = np.quantile(logits[labels == 1], [0.25, 0.85]).tolist()
         floor = min(max(float(np.quantile(logits[labels == 0], 0.97)), 0.0), low)
         return floor, max(typical, floor + 0.1)
 
+    @functools.cached_property
+    def _strangers(self) -> U8:
+        return made_up_strangers(self._held_out, TEST_FACES, np.random.default_rng(0))
+
+    def _confidence(self, model: Model) -> float:
+        enrolled, strangers = (
+            model.decide(_logits(model, rows))[1] for rows in (self._held_out.features, self._strangers)
+        )
+        return float(max(0.5, 0.5 + CAUTION * (np.quantile(enrolled, 0.25) - 0.5), np.quantile(strangers, 0.99)))
+
     def member(self, model: Model, number: int, generation: int, costs: tuple[float, ...]) -> Member:
-        splits, confidence = self._splits, None
-        if self.card.features.task == "identity":
-            scores = np.concatenate(
-                [model.decide(_logits(model, part))[1] for part in (splits.validation, splits.test)]
-            )
-            confidence = float(np.quantile(scores, UNNAMED_SHARE))
+        splits = self._splits
         return Member(
             id=number,
             generation=generation,
             connections=model.network.connections,
             hidden=model.network.hidden,
-            error_test=error_rate(model, splits.test),
+            error_test=error_rate(model, self.test),
             error_ext=error_rate(model, splits.ext),
             recall_test=1 - error_rate(model, self._objects) if splits.outputs == 1 else None,
             costs=costs,
             ranges=model.card.ranges,
-            confidence=confidence,
+            confidence=self._confidence(model) if self.card.features.task == "identity" else None,
             scan_logits=self._scan_logits(model) if splits.outputs == 1 else (0.0, 4.0),
         )

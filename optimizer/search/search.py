@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from sparsight.export.targets.boards import BUILT_IN, find_board
 from sparsight.optimizer.data.crops import Crops
@@ -154,7 +155,7 @@ class Search:
 
     def _offer(self, individual: Individual) -> None:
         model, fitness = self._assessor.model(individual.network), individual.fitness
-        error = error_rate(model, self._splits.test)
+        error = error_rate(model, self._assessor.test)
         point = (*fitness.costs, error)
         if any(_covers((*member.costs, member.error_test), point) for member, _ in self._archive):
             return
@@ -216,6 +217,12 @@ def stored_run(folder: Path, options: dict[str, Any], force: bool) -> tuple[Run 
     return run, settings
 
 
+def _start_digest(start: Model, run: Run | None, settings: Settings) -> str:
+    """A model's digest changes with the file format, so a run that began from the same weights keeps its own."""
+    began = run.networks[len(run.info.members)] if run and settings.start_digest else None
+    return settings.start_digest if began and np.array_equal(began.weights, start.network.weights) else start.digest
+
+
 def prepare(crops: Crops, settings: Settings, features: Features | None = None) -> Splits:
     chosen = crops if settings.object_class is None else crops.with_object(settings.object_class)
     return split(chosen, features or settings.features, settings.split_seed)
@@ -237,7 +244,7 @@ def search(
     deadline = time.monotonic() + (float("inf") if time_limit is None else time_limit)
     if start:
         options = options | {
-            "start_digest": start.digest,
+            "start_digest": _start_digest(start, *stored_run(folder, options, force)),
             "data_terms": options.get("data_terms") or start.card.data_terms,
         }
     stored, settings = stored_run(folder, options, force)  # mistakes are named before any work, and leave no folder

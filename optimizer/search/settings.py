@@ -6,7 +6,16 @@ import msgspec
 from msgspec import Meta
 
 from sparsight.runtime.errors import require
-from sparsight.runtime.features import CarFeatures, Cells, EdgeThreshold, EnergyFloor, FaceFeatures, Features, Task
+from sparsight.runtime.features import (
+    CarFeatures,
+    Cells,
+    EdgeThreshold,
+    EnergyFloor,
+    FaceFeatures,
+    Features,
+    Orientations,
+    Task,
+)
 from sparsight.runtime.model import converted
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import Precision
@@ -38,6 +47,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     edge_threshold: EdgeThreshold = 10
     cells: Cells = 7
     energy_floor: EnergyFloor = 0
+    orientations: Orientations = 4
     object_class: str | None = None
     data_terms: str = ""
     start_digest: str = ""  # of the model that the search starts from, in place of the reference
@@ -45,7 +55,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     @property
     def features(self) -> Features:
         return (
-            FaceFeatures() if self.task == "face" else CarFeatures(self.edge_threshold, self.cells, self.energy_floor)
+            FaceFeatures()
+            if self.task == "face"
+            else CarFeatures(self.edge_threshold, self.cells, self.energy_floor, self.orientations)
         )
 
     @property

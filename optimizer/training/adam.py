@@ -103,21 +103,29 @@ class Learner:
             state[1:3],
         )
 
-    def prune_to(self, runs: int, tiles: Tiles, samples: int, rate: float) -> None:
-        """Remove runs in rounds while learning, fast at first and slowly near the end (Zhu and Gupta 2017)."""
-        start, runs = self.runs, min(runs, self.runs)
+    def prune_to(self, runs: int, tiles: Tiles, samples: int, rate: float, hidden: int | None = None) -> None:
+        """Remove runs, and hidden units down to `hidden`, in rounds while learning: fast at first and slowly near the
+        end (Zhu and Gupta 2017)."""
+        start = np.array([self.runs, self.network.hidden])
+        end = np.minimum(start, [runs, hidden or MAX_NODES])
         for remaining in np.linspace(1, 0, PRUNING_ROUNDS + 1)[1:]:
-            self._keep_best(round(runs + (start - runs) * remaining**3))
+            self._keep_best(*np.rint(end + (start - end) * remaining**3).astype(int))
             self.learn(tiles, samples // PRUNING_ROUNDS, rate, rate)
 
-    def _keep_best(self, runs: int) -> None:
-        """A run's saliency is its squared weights times their squared gradients, which no rescaling of a ReLU
-        changes."""
+    def _keep_best(self, runs: int, hidden: int) -> None:
+        """Saliency is squared weights times their squared gradients, which no rescaling of a ReLU changes. A unit's
+        is that of the edges that read it."""
         network = self.network
-        edges, run_of_edge = input_runs(network)
-        saliency = np.bincount(run_of_edge, network.weights[edges] ** 2 * self._moments[1, edges])
+        saliency = network.weights**2 * self._moments[1, : -network.units]
+        by_node = np.bincount(network.sources, saliency, network.inputs + network.units)[network.inputs :]
+        dropped = np.argsort(-by_node[: network.hidden], kind="stable")[hidden:]
         kept = np.ones(network.connections, bool)
-        kept[edges] = np.isin(run_of_edge, np.argsort(-saliency, kind="stable")[:runs])
+        kept[: -network.units] = ~np.isin(network.targets, dropped) & ~np.isin(
+            network.sources - network.inputs, dropped
+        )
+        edges, run_of_edge = input_runs(network)
+        by_run = np.bincount(run_of_edge, saliency[edges] * kept[edges])
+        kept[edges] &= np.isin(run_of_edge, np.argsort(-by_run, kind="stable")[:runs])
         live = kept[: -network.units]
         starts = np.concatenate([[0], np.cumsum(live)])[network.starts]
         changes: dict[str, Any] = {

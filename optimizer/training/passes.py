@@ -178,8 +178,9 @@ def _compare(wiring: Wiring, targets: F32, present: F32) -> tuple[float, float]:
         difference = (value - (target * (yes - no) + no)) * counted
         store(wiring.deltas, first + output * TILE, difference)
         squares = add_products(squares, difference, difference)
-        right = max(right, value + (target - f32(1.0)) * f32(1e30))
-        rival = max(rival, value - target * f32(1e30))
+        label = target > f32(0.5)
+        right = max(right, value + (label - f32(1.0)) * f32(1e30))
+        rival = max(rival, value - label * f32(1e30))
     if wiring.outputs == 1:  # the other class's score is half way
         target, middle = load(targets, 0, TILE), f32(0.5) * (no + yes)
         right = max(right, middle - target * f32(1e30))

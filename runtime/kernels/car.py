@@ -1,17 +1,17 @@
 """The car features of Roth, Gepperth and Igel: each orientation's share of the edge energy, in a grid of cells."""
 
 from sparsight.runtime.jit import inlined, kernel
-from sparsight.runtime.kernels.rows import ORIENTATIONS, STRIP, add_edges
+from sparsight.runtime.kernels.rows import STRIP, add_edges
 from sparsight.runtime.kernels.subset import I32, U8, quotient
 
 
 @inlined
-def energy_shares(out: U8, energies: I32, floor: int) -> None:
+def energy_shares(out: U8, energies: I32, orientations: int, floor: int) -> None:
     """One cell's energies as shares, from 0 to 127, of their sum plus a floor. A cell with no edges gives zeros."""
     total = energies[0] + energies[1] + energies[2] + energies[3] + floor
     shift = 8 if total >= (1 << 23) else 0  # keeps 127 times the energy within 32 bits
     total = max(total >> shift, 1)
-    for orientation in range(ORIENTATIONS):
+    for orientation in range(orientations):
         out[orientation] = quotient(127 * (energies[orientation] >> shift) + (total >> 1), total)
 
 
@@ -24,39 +24,50 @@ def car_features(
     width: int,
     height: int,
     cells: int,
+    orientations: int,
     threshold: int,
     floor: int,
     sums: I32,
 ) -> None:
-    """`cells` x `cells` x ORIENTATIONS features of 7 bits. The region is not resized; its border feeds gradients."""
+    """`cells` x `cells` x `orientations` features of 7 bits. The region is not resized; its border feeds gradients."""
     columns = max(width - 2, 0)
     rows = max(height - 2, 0)
     strip = min(STRIP, columns)
-    energies = sums[ORIENTATIONS * STRIP :]
+    energies = sums[orientations * STRIP :]
     for band in range(cells):
         top = quotient(band * rows, cells)
         bottom = quotient((band + 1) * rows, cells)
-        for index in range(cells * ORIENTATIONS):
+        for index in range(cells * orientations):
             energies[index] = 0
         cell = 0
         for start in range(0, columns, STRIP):
             left = min(start, columns - strip)  # the last strip overlaps, so that it is a full one
-            add_edges(sums, region[top * stride + left * step :], stride, step, strip, bottom - top, threshold)
+            add_edges(
+                sums,
+                region[top * stride + left * step :],
+                stride,
+                step,
+                strip,
+                bottom - top,
+                threshold,
+                orientations >> 3,
+            )
             x = start
             while x < left + strip:
                 cell_end = quotient((cell + 1) * columns, cells)
                 end = min(cell_end, left + strip)
-                for orientation in range(ORIENTATIONS):
+                for orientation in range(orientations):
                     total = 0
                     for column in range(x - left, end - left):
                         total += sums[orientation * STRIP + column]
-                    energies[cell * ORIENTATIONS + orientation] += total
+                    energies[cell * orientations + orientation] += total
                 if end == cell_end:
                     cell += 1
                 x = end
-        for first in range(0, cells * ORIENTATIONS, ORIENTATIONS):
+        for first in range(0, cells * orientations, orientations):
             energy_shares(
-                out[band * cells * ORIENTATIONS + first :],
+                out[band * cells * orientations + first :],
                 energies[first:],
+                orientations,
                 floor * quotient(columns, cells) * quotient(rows, cells),
             )

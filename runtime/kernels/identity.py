@@ -14,6 +14,10 @@ PIXELS_LENGTH = (3 * PITCH + 1) * PITCH
 SUMS_LENGTH = (PITCH + 1) * PITCH
 # The logarithm turns light, a factor, into an offset that the local mean removes.
 LOG_LEVELS = np.rint(255 * np.log1p(np.arange(256) / 2) / np.log1p(127.5)).astype(np.uint8)
+# A rougher one that SIMD gets without a table: the top bits of the pixel plus 2 as a float, 32 steps to an octave.
+OCTAVE_LEVELS = (np.arange(2, 258, dtype=np.float32).view(np.int32) >> 18).astype(np.uint8)
+RAW_PIXELS, LOCAL_CONTRAST, SLOPES = 0, 1, 2
+SLOPE_GAIN, SLOPE_LIMIT = 3, 21
 
 
 @inlined
@@ -52,18 +56,43 @@ def column_sums(sums: U16, plane: U8, zeros: U8, rows: int) -> None:
         slide_sums(row, plane[(y + BOX - 1) * PITCH :], plane[(y - 1) * PITCH :], PITCH)
 
 
+@inlined
+def octave_row(out: U8, pixels: U8) -> None:
+    """The logarithms of PLANE pixels."""
+    for x in range(PLANE):
+        out[x] = OCTAVE_LEVELS[pixels[x]]
+
+
+@inlined
+def slopes(out: U8, levels: U8) -> None:
+    """Each level's rise to the one below it. Shadows from side light have upright borders, and leave these alone."""
+    for index in range((PLANE - 1) * PLANE):
+        rise = i32(levels[index + PLANE]) - i32(levels[index])
+        out[index] = 64 + SLOPE_GAIN * min(max(rise, -SLOPE_LIMIT), SLOPE_LIMIT)
+    for index in range((PLANE - 1) * PLANE, PLANE * PLANE):
+        out[index] = 64
+
+
 @kernel
 def identity_features(
-    out: U8, region: U8, stride: int, step: int, width: int, height: int, local: int, pixels: U8, counts: U16
+    out: U8, region: U8, stride: int, step: int, width: int, height: int, form: int, pixels: U8, counts: U16
 ) -> None:
-    """PLANE x PLANE features of 7 bits: the pixels, or with `local` their logarithms without local mean and
-    contrast."""
-    if width == PLANE and height == PLANE and step == 1:
+    """PLANE x PLANE features of 7 bits: the pixels, or their logarithms' local contrast or slopes."""
+    exact = width == PLANE and height == PLANE and step == 1
+    if not exact:
+        resize(out, PLANE, region, stride, step, width, height, pixels, counts)
+    if form == SLOPES:
+        for y in range(PLANE):
+            if exact:
+                octave_row(pixels[y * PLANE :], region[y * stride :])
+            else:
+                octave_row(pixels[y * PLANE :], out[y * PLANE :])
+        slopes(out, pixels)
+        return
+    if exact:
         for y in range(PLANE):
             copy_row(out[y * PLANE :], region[y * stride :], PLANE)
-    else:
-        resize(out, PLANE, region, stride, step, width, height, pixels, counts)
-    if local == 0:
+    if form == RAW_PIXELS:
         for index in range(PLANE * PLANE):
             out[index] = i32(out[index]) >> 1
         return

@@ -40,6 +40,13 @@ def row_length(cascade: Cascade, view: I32, map_kind: int) -> int:
 
 
 @inlined
+def band_pitch(cascade: Cascade, view: I32) -> int:
+    """Bytes between the map's lines. A row of cells has a line for each plane."""
+    pitch: int = (view[VIEW_COLUMNS] * cascade.depth + 15) & -16
+    return pitch
+
+
+@inlined
 def modulo(value: int, divisor: int) -> int:
     """For values from 0."""
     rest: int = value - quotient(value, divisor) * divisor
@@ -108,6 +115,26 @@ def contrast_row(out: U8, frame: Frame, view: I32, work: Workspace, row: int, co
 
 
 @inlined
+def cell_shares(out: U8, energies: I32, cell: int, floor: int, known_gain: int) -> int:
+    """One cell's four energies, over their sum plus a floor or else times a known gain. Returns the gain."""
+    flat = 0
+    falling = 0
+    upright = 0
+    rising = 0
+    for x in range(cell):
+        flat += energies[x]
+        falling += energies[STRIP + x]
+        upright += energies[2 * STRIP + x]
+        rising += energies[3 * STRIP + x]
+    gain: int = known_gain if known_gain >= 0 else quotient(127 << 16, flat + falling + upright + rising + floor)
+    out[0] = (flat * gain) >> 16
+    out[1] = (falling * gain) >> 16
+    out[2] = (upright * gain) >> 16
+    out[3] = (rising * gain) >> 16
+    return gain
+
+
+@inlined
 def gradient_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, row: int, count: int) -> None:
     """One row of cells: each orientation's edge energy, over the cell's own energy plus a floor."""
     cell = cascade.cell
@@ -118,25 +145,17 @@ def gradient_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Works
     columns = view[VIEW_COLUMNS]
     cells = min(quotient(STRIP, cell), columns)
     energies = work.energies
+    polar = cascade.planes - 1
+    pitch = band_pitch(cascade, view)
     for start in range(0, columns, cells):
         left = min(start, columns - cells)  # the last strip overlaps, so that it is a full one
-        add_edges(energies, work.rings[left * cell :], count, 1, cells * cell, cell, cascade.edge_threshold)
+        add_edges(energies, work.rings[left * cell :], count, 1, cells * cell, cell, cascade.edge_threshold, polar)
         for index in range(cells):
-            flat = 0
-            falling = 0
-            upright = 0
-            rising = 0
-            for x in range(index * cell, (index + 1) * cell):
-                flat += energies[x]
-                falling += energies[STRIP + x]
-                upright += energies[2 * STRIP + x]
-                rising += energies[3 * STRIP + x]
-            gain = quotient(127 << 16, flat + falling + upright + rising + cascade.energy_floor)
             shares = out[ORIENTATIONS * (left + index) :]
-            shares[0] = (flat * gain) >> 16
-            shares[1] = (falling * gain) >> 16
-            shares[2] = (upright * gain) >> 16
-            shares[3] = (rising * gain) >> 16
+            gain = -1
+            for plane in range(cascade.planes):
+                own = energies[plane * ORIENTATIONS * STRIP + index * cell :]
+                gain = cell_shares(shares[plane * pitch :], own, cell, cascade.energy_floor, gain)
 
 
 @internal
@@ -150,8 +169,8 @@ def map_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace,
 
 
 @kernel
-def whole_map(out: U8, pitch: int, cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int) -> None:
+def whole_map(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int) -> None:
     """A view's whole map, from which training cuts its windows."""
     begin_map(cascade, frame, view, work, map_kind)
     for row in range(view[VIEW_ROWS]):
-        map_row(out[row * pitch :], cascade, frame, view, work, row, map_kind)
+        map_row(out[row * cascade.planes * band_pitch(cascade, view) :], cascade, frame, view, work, row, map_kind)

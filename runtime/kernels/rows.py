@@ -98,8 +98,9 @@ def mid_ranks(ranks: U8, histogram: U16, scale: int) -> None:
 
 
 @inlined
-def _edge_sums(above: U8, stride: int, height: int, threshold: int) -> Any:
+def _edge_sums(above: U8, stride: int, height: int, threshold: int, polar: int) -> Any:
     flat = falling_sum = upright = rising_sum = convert(fill(0, 16), np.int16)
+    flat_dark = falling_dark = upright_dark = rising_dark = flat
     for y in range(height):
         top, middle, bottom = y * stride, (y + 1) * stride, (y + 2) * stride
         falling, rising = (
@@ -114,32 +115,41 @@ def _edge_sums(above: U8, stride: int, height: int, threshold: int) -> Any:
         energy = energy & (energy > threshold)
         slanted = energy & ((minor << 7) > major * 53)
         rises, stands = slanted & ((dx ^ dy) >> 15), (energy - slanted) & (down > across)
-        flat, falling_sum = flat + energy - slanted - stands, falling_sum + slanted - rises
-        upright, rising_sum = upright + stands, rising_sum + rises
-    return flat, falling_sum, upright, rising_sum
+        lies, falls = energy - slanted - stands, slanted - rises
+        flat, falling_sum, upright, rising_sum = flat + lies, falling_sum + falls, upright + stands, rising_sum + rises
+        if polar:
+            flat_dark, falling_dark = flat_dark + (lies & (dx >> 15)), falling_dark + (falls & (dy >> 15))
+            upright_dark, rising_dark = upright_dark + (stands & (dy >> 15)), rising_dark + (rises & (dy >> 15))
+    return flat, falling_sum, upright, rising_sum, flat_dark, falling_dark, upright_dark, rising_dark
 
 
-def _add_edges(sums: I32, above: U8, stride: int, step: int, count: int, height: int, threshold: int) -> None:
+def _add_edges(
+    sums: I32, above: U8, stride: int, step: int, count: int, height: int, threshold: int, polar: int
+) -> None:
     if count < 16 or step != 1:
-        _add_any_edges(sums, above, stride, step, count, height, threshold)
+        _add_any_edges(sums, above, stride, step, count, height, threshold, polar)
         return
     for x in range(0, count, 16):
         left = min(x, count - 16)
         for start in range(0, max(height, 1), 64):  # 16-bit sums hold 64 rows of energy
-            totals = _edge_sums(above[start * stride + left :], stride, min(height - start, 64), threshold)
-            for orientation in range(ORIENTATIONS):
-                place, total = orientation * STRIP + left, convert(totals[orientation], np.int32)
-                store(sums, place, total + load(sums, place, 16) if start else total)
+            totals = _edge_sums(above[start * stride + left :], stride, min(height - start, 64), threshold, polar)
+            for orientation in range(2 * ORIENTATIONS):
+                if polar or orientation < ORIENTATIONS:
+                    place, total = orientation * STRIP + left, convert(totals[orientation], np.int32)
+                    store(sums, place, total + load(sums, place, 16) if start else total)
 
 
 @vectorised(_add_edges)
-def add_edges(sums: I32, above: U8, stride: int, step: int, count: int, height: int, threshold: int) -> None:
+def add_edges(
+    sums: I32, above: U8, stride: int, step: int, count: int, height: int, threshold: int, polar: int
+) -> None:
     """Edge energy of `count` columns over `height` rows, into a row of STRIP sums for each orientation.
 
     `above` is the top left neighbour of the first pixel. Gradients are Sobel / 4. The energy is within 2% of their
     length, plus rounding, and counts only above `threshold`. Angles go to the nearest of 0, 45, 90 and 135 degrees.
+    With `polar`, four more rows hold the part of each that darkens downwards; at 0 degrees, to the right.
     """
-    for index in range(ORIENTATIONS * STRIP):
+    for index in range((ORIENTATIONS * STRIP) << polar):
         sums[index] = 0
     for y in range(height):
         top = above[y * stride :]
@@ -161,6 +171,8 @@ def add_edges(sums: I32, above: U8, stride: int, step: int, count: int, height: 
                 diagonal = 128 * minor > 53 * major  # tan(22.5 degrees) is 53 / 128
                 orientation = (3 if (dx ^ dy) < 0 else 1) if diagonal else (2 if down > across else 0)
                 sums[orientation * STRIP + x] += energy
+                if polar == 1 and (dx if orientation == 0 else dy) < 0:
+                    sums[(ORIENTATIONS + orientation) * STRIP + x] += energy
 
 
 _add_any_edges = portable(add_edges)

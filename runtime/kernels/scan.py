@@ -17,7 +17,7 @@ from sparsight.runtime.kernels.dots import (
 )
 from sparsight.runtime.kernels.face import AREA, face_features
 from sparsight.runtime.kernels.hits import keep_hit
-from sparsight.runtime.kernels.maps import begin_map, map_row, modulo
+from sparsight.runtime.kernels.maps import band_pitch, begin_map, map_row, modulo
 from sparsight.runtime.kernels.networks import BIAS, INT8_COLUMNS, LENGTH, LIMIT, MULTIPLIER, SCORE_LIMIT
 from sparsight.runtime.kernels.rows import copy_row
 from sparsight.runtime.kernels.scan_types import (
@@ -56,12 +56,6 @@ OUTPUTS = 2 * BATCH
 MAX_OUTPUTS = 5  # the logit; then shifts of the box's left, top, right and bottom, in 1/1024 of its size
 MAX_SHIFT = 448  # below half of the size, so that a box keeps an area
 MAX_HIT_SCORE = 8191
-
-
-@inlined
-def band_pitch(cascade: Cascade, view: I32) -> int:
-    pitch: int = (view[VIEW_COLUMNS] * cascade.depth + 15) & -16
-    return pitch
 
 
 @inlined
@@ -214,10 +208,10 @@ def judge_queues(
             place = queue[min(lane, count - 1)]
             work.places[lane] = place
             work.places[PRIORS + lane] = queue[QUEUE + min(lane, count - 1)]
-            work.totals[lane] = ((place >> 16) - top) * pitch + (place & 65535) * cascade.depth
+            work.totals[lane] = ((place >> 16) - top) * cascade.planes * pitch + (place & 65535) * cascade.depth
         if stage[STAGE_EQUALISED] == 0:
             length = cascade.window_columns * cascade.depth
-            for row in range(cascade.window_rows):
+            for row in range(cascade.window_rows * cascade.planes):
                 interleave_runs(work.batch[row * length * BATCH :], work.band[row * pitch :], work.totals, length)
         elif equalising == 1:
             for lane in range(count):
@@ -233,7 +227,7 @@ def scan_band(cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: i
     stage = cascade.stages
     stride = stage[STAGE_STRIDE]
     places = work.places
-    pitch = band_pitch(cascade, view)
+    pitch = band_pitch(cascade, view) * cascade.planes
     apart = quotient(RUN, cascade.depth)  # cells between the windows of a batch
     columns = view[VIEW_COLUMNS] - cascade.window_columns + 1
     for row in range(0, rows, stride):
@@ -260,14 +254,15 @@ def scan_band(cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: i
 @kernel
 def scan_view(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int, equalising: int) -> None:
     """Add the view's hits to `work.hits`."""
-    pitch = band_pitch(cascade, view)
+    line = band_pitch(cascade, view)
+    pitch = line * cascade.planes
     length = cascade.window_columns * cascade.depth
     stage = cascade.stages
     done = 0
     for index in range(stage[STAGE_READERS]):
         for run in range(done, done + cascade.units[index * INT8_COLUMNS + LENGTH]):
             offset = quotient(i32(cascade.offsets[run]) * RUN, BATCH)
-            work.direct[run] = quotient(quotient(offset, length) * pitch + modulo(offset, length), RUN)
+            work.direct[run] = quotient(quotient(offset, length) * line + modulo(offset, length), RUN)
         done += cascade.units[index * INT8_COLUMNS + LENGTH]
     for index in range(cascade.stage_count + 1):
         work.waiting[index] = 0

@@ -41,7 +41,8 @@ class Cascade(NamedTuple):
     weights: I8
     stage_count: int
     cell: int  # pixels of a view along a cell's side
-    depth: int  # values in a cell
+    depth: int  # values of a cell in one plane
+    planes: int  # 2 if edges have a polarity
     window_columns: int  # in cells
     window_rows: int
     box_width: int  # of the object, in a view's pixels

@@ -18,7 +18,15 @@ from sparsight.runtime.features import CarFeatures, FaceFeatures, IdentityFeatur
 
 
 @pytest.mark.parametrize(
-    "features", [FaceFeatures(), CarFeatures(), CarFeatures(0, 10, 4), IdentityFeatures(), IdentityFeatures(False)]
+    "features",
+    [
+        FaceFeatures(),
+        CarFeatures(),
+        CarFeatures(0, 10, 4, 8),
+        IdentityFeatures(),
+        IdentityFeatures(False),
+        IdentityFeatures(slopes=True),
+    ],
 )
 def test_the_graphs_features_are_the_kernels_bits(features):
     graph, image = Graph(), portrait()

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import cv2
 import msgspec
@@ -14,7 +15,7 @@ import sparsight
 from sparsight import Detector, SparsightError, Tracker, load_model
 from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.backends.scanners import NumbaScanner
-from sparsight.runtime.detections import ious
+from sparsight.runtime.detections import Detections, ious
 from sparsight.runtime.kernels.detect import pyramid_view
 from sparsight.runtime.scanning import Limits, as_frame, best_hits, grouped, make_pyramid, make_workspace, view_map
 
@@ -58,7 +59,7 @@ def test_the_streaming_scan_equals_judging_each_window_of_the_whole_map(name):
         if pyramid_view(view, model.cascade, make_pyramid(model, limits), as_frame(image), number) != 1:
             continue
         whole = view_map(geometry, image, view, make_workspace(geometry, None, 230, 180, 32))
-        windows = np.lib.stride_tricks.sliding_window_view(whole, geometry.shape)[:, :: geometry.depth]
+        windows = np.lib.stride_tricks.sliding_window_view(whole, geometry.shape)[:: geometry.planes, :: geometry.depth]
         alive, scores = np.ones(windows.shape[:2], bool), np.zeros(windows.shape[:2], int)
         ys, xs = np.indices(alive.shape)
         for stage, tables in zip(model.card.stages, model.tables, strict=True):
@@ -187,6 +188,13 @@ def test_a_track_is_confirmed_keeps_its_id_and_ends(every):
     assert ids == [[]] * 2 + [[1]] * 41 + [[]] * 2
 
 
+def test_a_weak_box_on_a_sure_object_starts_no_track():
+    boxes = np.array([[0.0, 0, 100, 60], [70, 20, 50, 40], [90, 0, 100, 60]])
+    detector = SimpleNamespace(threshold=0.5, detect=lambda *_: Detections(boxes, np.array([0.95, 0.6, 0.6])))
+    tracker = Tracker(detector)
+    assert [tracker.update(portrait()).xywh.tolist() for _ in range(3)][-1] == boxes[[0, 2]].tolist()
+
+
 @needs_shared
 def test_the_bundled_face_models_hold_their_published_accuracy():
     for name, least in ("face", 0.93), ("face-tiny", 0.8):
@@ -196,4 +204,4 @@ def test_the_bundled_face_models_hold_their_published_accuracy():
 
 @needs_shared
 def test_the_bundled_car_model_holds_its_published_accuracy():
-    assert sparsight.evaluate("car", SHARED / "cars/kitti_frames", object_class="car")["ap"] > 0.42
+    assert sparsight.evaluate("car", SHARED / "cars/kitti_frames", object_class="car")["ap"] > 0.55

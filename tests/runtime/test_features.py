@@ -47,23 +47,20 @@ def test_flat_regions_divide_by_nothing(level):
     assert set(CarFeatures().of_image(flat)) == {0}
 
 
+@pytest.mark.parametrize("orientations", [4, 8])
 @pytest.mark.parametrize("size", [(65, 65), (100, 44), (301, 500)])
-def test_car_features_follow_the_papers_formula(size):
+def test_car_features_follow_the_papers_formula(size, orientations):
     region = portrait()[: size[1], 130 : 130 + size[0]]
     dx, dy = (ndimage.sobel(region.astype(float), axis)[1:-1, 1:-1] / 4 for axis in (1, 0))
-    energy, bins = np.hypot(dx, dy), np.rint(np.arctan2(dy, dx) / (np.pi / 4)).astype(int) % 4
+    energy, octants = np.hypot(dx, dy), np.rint(np.arctan2(dy, dx) / (np.pi / 4)).astype(int) % 8
     energy[energy <= 11] = 0
+    masks = [octants % 4 == one if one < 4 else octants == one for one in range(orientations)]
     edges = [np.arange(7) * length // 7 for length in energy.shape]
-    sums = np.stack(
-        [np.add.reduceat(np.add.reduceat(energy * (bins == one), edges[0]), edges[1], axis=1) for one in range(4)],
-        axis=2,
-    )
-    strong = sums.sum(axis=2) > 500
-    gaps = np.abs(
-        CarFeatures().of_image(region).reshape(7, 7, 4)[strong]
-        - 127 * sums[strong] / sums[strong].sum(axis=1, keepdims=True)
-    )
-    assert strong.sum() > 10 and gaps.mean() < 1.5
+    sums = np.stack([np.add.reduceat(np.add.reduceat(energy * mask, edges[0]), edges[1], axis=1) for mask in masks], 2)
+    totals = sums[:, :, :4].sum(axis=2)
+    strong = totals > 500
+    found = CarFeatures(orientations=orientations).of_image(region).reshape(7, 7, -1)
+    assert strong.sum() > 10 and np.abs(found[strong] - 127 * sums[strong] / totals[strong, None]).mean() < 1.5
 
 
 def test_local_contrast_follows_its_definition():
@@ -74,7 +71,16 @@ def test_local_contrast_follows_its_definition():
     assert np.abs(IdentityFeatures().of_image(window) - expected.ravel()).mean() < 2
 
 
-@pytest.mark.parametrize("features", [FaceFeatures(), CarFeatures(), IdentityFeatures()])
+def test_slopes_are_differences_of_logarithms():
+    window = portrait()[90:122, 190:222]
+    logs = np.floor(np.interp(window + 2.0, 2 ** np.arange(1, 10), 32 * np.arange(9)))
+    expected = 64 + np.clip(3 * np.diff(logs, axis=0, append=logs[-1:]), -63, 63)
+    assert (IdentityFeatures(slopes=True).of_image(window) == expected.ravel()).all()
+
+
+@pytest.mark.parametrize(
+    "features", [FaceFeatures(), CarFeatures(orientations=8), IdentityFeatures(), IdentityFeatures(slopes=True)]
+)
 def test_features_have_seven_bits_and_depend_only_on_their_region(features):
     rng = np.random.default_rng(0)
     frame = rng.choice(np.array([0, 255], np.uint8), (260, 300))

@@ -91,7 +91,7 @@
 
 /* == add_edges == */
     if (count < 16 || step > 2) {
-        add_edges_portable(sums, above, stride, step, count, height, threshold);
+        add_edges_portable(sums, above, stride, step, count, height, threshold, polar);
         return;
     }
     for (int32_t x = 0; x < count; x += 16) {
@@ -100,7 +100,7 @@
         for (int32_t start = 0; start == 0 || start < height; start += 128) {
             const int32_t end = start + 128 < height ? start + 128 : height;
             const __m256i zero = _mm256_setzero_si256();
-            __m256i totals[4] = {zero, zero, zero, zero};
+            __m256i totals[8] = {zero, zero, zero, zero, zero, zero, zero, zero};
             for (int32_t y = start; y < end; y++) {
                 const uint8_t *top = above + y * stride + left * step, *middle = top + stride, *bottom = middle + stride;
                 const __m256i falling = _mm256_sub_epi16(widen_16(bottom + 2 * step, step), widen_16(top, step));
@@ -118,14 +118,22 @@
                 const __m256i energy = _mm256_and_si256(any, _mm256_cmpgt_epi16(any, _mm256_set1_epi16((int16_t)threshold)));
                 const __m256i diagonal = _mm256_cmpgt_epi16(_mm256_slli_epi16(minor, 7), TIMES_16(major, 53));
                 const __m256i slanted = _mm256_and_si256(diagonal, energy), straight = _mm256_sub_epi16(energy, slanted);
-                totals[0] = _mm256_add_epi16(totals[0], straight);
-                totals[1] = _mm256_add_epi16(totals[1], slanted);
-                totals[2] = _mm256_add_epi16(totals[2], _mm256_and_si256(straight, _mm256_cmpgt_epi16(down, across)));
-                totals[3] = _mm256_add_epi16(totals[3], _mm256_and_si256(slanted, _mm256_srai_epi16(_mm256_xor_si256(dx, dy), 15)));
+                const __m256i stands = _mm256_and_si256(straight, _mm256_cmpgt_epi16(down, across));
+                const __m256i rises = _mm256_and_si256(slanted, _mm256_srai_epi16(_mm256_xor_si256(dx, dy), 15));
+                const __m256i lies = _mm256_sub_epi16(straight, stands), falls = _mm256_sub_epi16(slanted, rises);
+                totals[0] = _mm256_add_epi16(totals[0], lies);
+                totals[1] = _mm256_add_epi16(totals[1], falls);
+                totals[2] = _mm256_add_epi16(totals[2], stands);
+                totals[3] = _mm256_add_epi16(totals[3], rises);
+                if (polar) {
+                    const __m256i darkens = _mm256_srai_epi16(dy, 15);
+                    totals[4] = _mm256_add_epi16(totals[4], _mm256_and_si256(lies, _mm256_srai_epi16(dx, 15)));
+                    totals[5] = _mm256_add_epi16(totals[5], _mm256_and_si256(falls, darkens));
+                    totals[6] = _mm256_add_epi16(totals[6], _mm256_and_si256(stands, darkens));
+                    totals[7] = _mm256_add_epi16(totals[7], _mm256_and_si256(rises, darkens));
+                }
             }
-            totals[0] = _mm256_sub_epi16(totals[0], totals[2]);
-            totals[1] = _mm256_sub_epi16(totals[1], totals[3]);
-            for (int32_t orientation = 0; orientation < 4; orientation++) {
+            for (int32_t orientation = 0; orientation < 8 && (polar || orientation < 4); orientation++) {
                 int32_t *to = sums + orientation * STRIP + left;
                 const __m256i low = _mm256_cvtepu16_epi32(_mm256_castsi256_si128(totals[orientation]));
                 const __m256i high = _mm256_cvtepu16_epi32(_mm256_extracti128_si256(totals[orientation], 1));
@@ -307,3 +315,13 @@
         contrast = _mm256_min_epi16(_mm256_max_epi16(contrast, _mm256_set1_epi16(-63)), _mm256_set1_epi16(63));
         STORE_128(out + x, narrow_16(_mm256_add_epi16(contrast, _mm256_set1_epi16(64))));
     }
+
+/* == octave_row == */
+    __m256i bits[4];
+    (void)OCTAVE_LEVELS;
+    for (int32_t part = 0; part < 4; part++) {
+        const __m256i raised = _mm256_add_epi32(_mm256_cvtepu8_epi32(LOAD_64(pixels + 8 * part)), _mm256_set1_epi32(2));
+        bits[part] = _mm256_srli_epi32(_mm256_slli_epi32(_mm256_castps_si256(_mm256_cvtepi32_ps(raised)), 6), 24);
+    }
+    const __m256i bytes = _mm256_packus_epi16(_mm256_packus_epi32(bits[0], bits[1]), _mm256_packus_epi32(bits[2], bits[3]));
+    STORE_256(out, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));

@@ -79,7 +79,7 @@
 
 /* == add_edges == */
     if (count < 8 || step > 2) {
-        add_edges_portable(sums, above, stride, step, count, height, threshold);
+        add_edges_portable(sums, above, stride, step, count, height, threshold, polar);
         return;
     }
     for (int32_t x = 0; x < count; x += 8) {
@@ -88,7 +88,7 @@
         for (int32_t start = 0; start == 0 || start < height; start += 128) {
             const int32_t end = start + 128 < height ? start + 128 : height;
             const uint16x8_t zero = vdupq_n_u16(0);
-            uint16x8_t totals[4] = {zero, zero, zero, zero};
+            uint16x8_t totals[8] = {zero, zero, zero, zero, zero, zero, zero, zero};
             for (int32_t y = start; y < end; y++) {
                 const uint8_t *top = above + y * stride + left * step, *middle = top + stride, *bottom = middle + stride;
                 const int16x8_t falling = DIFFERENCE_8(bottom + 2 * step, top, step);
@@ -103,14 +103,22 @@
                 const uint16x8_t energy = vandq_u16(any, vcgtq_u16(any, vdupq_n_u16((uint16_t)threshold)));
                 const uint16x8_t slanted = vandq_u16(energy, vcgtq_u16(vshlq_n_u16(minor, 7), vmulq_n_u16(major, 53)));
                 const uint16x8_t straight = vsubq_u16(energy, slanted);
-                totals[0] = vaddq_u16(totals[0], straight);
-                totals[1] = vaddq_u16(totals[1], slanted);
-                totals[2] = vaddq_u16(totals[2], vandq_u16(straight, vcgtq_u16(down, across)));
-                totals[3] = vaddq_u16(totals[3], vandq_u16(slanted, vcltzq_s16(veorq_s16(dx, dy))));
+                const uint16x8_t stands = vandq_u16(straight, vcgtq_u16(down, across));
+                const uint16x8_t rises = vandq_u16(slanted, vcltzq_s16(veorq_s16(dx, dy)));
+                const uint16x8_t lies = vsubq_u16(straight, stands), falls = vsubq_u16(slanted, rises);
+                totals[0] = vaddq_u16(totals[0], lies);
+                totals[1] = vaddq_u16(totals[1], falls);
+                totals[2] = vaddq_u16(totals[2], stands);
+                totals[3] = vaddq_u16(totals[3], rises);
+                if (polar) {
+                    const uint16x8_t darkens = vcltzq_s16(dy);
+                    totals[4] = vaddq_u16(totals[4], vandq_u16(lies, vcltzq_s16(dx)));
+                    totals[5] = vaddq_u16(totals[5], vandq_u16(falls, darkens));
+                    totals[6] = vaddq_u16(totals[6], vandq_u16(stands, darkens));
+                    totals[7] = vaddq_u16(totals[7], vandq_u16(rises, darkens));
+                }
             }
-            totals[0] = vsubq_u16(totals[0], totals[2]);
-            totals[1] = vsubq_u16(totals[1], totals[3]);
-            for (int32_t orientation = 0; orientation < 4; orientation++) {
+            for (int32_t orientation = 0; orientation < 8 && (polar || orientation < 4); orientation++) {
                 int32_t *to = sums + orientation * STRIP + left;
                 const int32x4_t low = vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(totals[orientation])));
                 const int32x4_t high = vreinterpretq_s32_u32(vmovl_high_u16(totals[orientation]));
