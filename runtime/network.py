@@ -44,12 +44,20 @@ class Network:
     activations: U8
 
     def __post_init__(self) -> None:
-        for name, dtype in ARRAY_TYPES.items():
-            array = np.array(getattr(self, name), dtype)
+        self._freeze(**{name: getattr(self, name) for name in ARRAY_TYPES})
+        self._check()
+        self._check_weights()
+
+    def _freeze(self, **arrays: ArrayLike) -> None:
+        for name, given in arrays.items():
+            array = np.array(given, ARRAY_TYPES[name])
             require(array.ndim == 1, f"a network's {name} must be one-dimensional")
             array.flags.writeable = False
             object.__setattr__(self, name, array)
-        self._check()
+
+    def _check_weights(self) -> None:
+        require(np.abs(self.biases).max() <= MAX_WEIGHT, "a network's biases must be finite")
+        require(np.abs(self.weights).max(initial=0) <= MAX_WEIGHT, "a network's weights must be finite")
 
     def _check(self) -> None:
         # Kernels check no bounds, so every index is checked here.
@@ -66,8 +74,6 @@ class Network:
         ordered = self.starts[0] == 0 and self.starts[-1] == edges and (self.starts[1:] >= self.starts[:-1]).all()
         require(ordered, "a network's edge ranges are out of order")
         require(self.activations.max() < len(Activation), "a network has an unknown activation")
-        require(np.abs(self.biases).max() <= MAX_WEIGHT, "a network's biases must be finite")
-        require(np.abs(self.weights).max(initial=0) <= MAX_WEIGHT, "a network's weights must be finite")
         if edges:
             earlier = self.sources < self.inputs + np.minimum(self.targets, self.hidden)
             require(self.sources.min() >= 0 and earlier.all(), "a unit reads a node that does not precede it")
@@ -131,7 +137,22 @@ class Network:
         return dense
 
     def with_weights(self, weights: NDArray[Any], biases: NDArray[Any]) -> "Network":
-        return dataclasses.replace(self, weights=weights, biases=biases)
+        """The wiring is shared, with all that was worked out from it, and is not checked again."""
+        require((weights.shape, biases.shape) == (self.weights.shape, self.biases.shape), "the weights do not fit")
+        other = object.__new__(Network)
+        vars(other).update(vars(self), wiring_memo=self.wiring_memo)
+        other._freeze(weights=weights, biases=biases)
+        other._check_weights()
+        return other
+
+    @functools.cached_property
+    def wiring_memo(self) -> dict[str, object]:
+        """Where a plan keeps what does not depend on the weights."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster is sent the fields, and nothing that was worked out from them."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def untied(self) -> "Network":
         """With a weight of its own for each edge, in their order."""

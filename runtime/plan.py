@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ Hardware = Literal["connections", "nodes"]
 
 BLOCK_HEIGHT = 4
 BLOCK_DENSITY = 0.75  # below this share of live connections, the trainer's sparse path beats its dense one
+PAIR_DENSITY = 0.85
+MOST_PAIRED = 256  # units; every two of them are compared
 
 
 class Layout(NamedTuple):
@@ -29,7 +31,8 @@ class Blocks(NamedTuple):
     """The edges from inputs, as blocks of units that read the same inputs. A block of one unit has no zeros."""
 
     units: I32  # the first unit of each block
-    heights: I32  # 1 or BLOCK_HEIGHT
+    heights: I32  # 1, 2 or BLOCK_HEIGHT
+    gaps: I32  # from one of its units to the next; only a pair's is more than 1
     starts: I32  # block b reads sources[starts[b]:starts[b + 1]]
     sources: I32
     slots: I32  # for each edge: its place among the packed weights. Edges between units come last, in order.
@@ -96,35 +99,60 @@ class Plan:
         slots = (np.cumsum(lengths) - lengths - firsts)[targets] + places
         return Layout(lengths, firsts.astype(np.uint16), slots.astype(np.int32), int(lengths.sum()))
 
-    @functools.cached_property
+    @property
     def blocks(self) -> Blocks:
+        memo = self.network.wiring_memo
+        if "blocks" not in memo:
+            memo["blocks"] = self._blocks()
+        return cast(Blocks, memo["blocks"])
+
+    def _blocks(self) -> Blocks:
         network = self.network
         ends = network.starts[1:] - np.bincount(network.targets[self.links], minlength=network.units)
         edges = [slice(start, end) for start, end in zip(network.starts.tolist(), ends.tolist(), strict=False)]
         reads = network.matrix(np.ones(len(network.sources), bool))[:, : network.inputs]
-        dense = self._dense_groups(reads)
-        firsts = [0]
-        while (unit := firsts[-1]) < network.units:
-            firsts.append(unit + (BLOCK_HEIGHT if dense[unit] else 1))
         # Blocks are visited from the top of the picture down, so that each finds its inputs still in the cache.
         places = np.bincount(network.targets, network.sources, network.units) / np.maximum(np.diff(network.starts), 1)
-        order = np.argsort(places[firsts[:-1]], kind="stable")
-        units, heights = np.array(firsts, np.int32)[order], np.diff(firsts).astype(np.int32)[order]
+        members = sorted(self._members(reads), key=lambda units: places[units.start])
         slots = np.empty(len(network.sources), np.int32)
         sources, size = [], 0
-        for unit, height in zip(units.tolist(), heights.tolist(), strict=True):
-            if height == 1:
-                shared = network.sources[edges[unit]]
-                slots[edges[unit]] = np.arange(size, size + len(shared))
+        for units in members:
+            if len(units) == 1:
+                shared = network.sources[edges[units.start]]
+                slots[edges[units.start]] = np.arange(size, size + len(shared))
             else:
-                shared = np.flatnonzero(reads[unit : unit + height].any(axis=0)).astype(np.int32)
-                for row, own in enumerate(edges[unit : unit + height]):
-                    slots[own] = size + height * np.searchsorted(shared, network.sources[own]) + row
+                shared = np.flatnonzero(reads[units.start : units.stop : units.step].any(axis=0)).astype(np.int32)
+                for row, own in enumerate(edges[unit] for unit in units):
+                    slots[own] = size + len(units) * np.searchsorted(shared, network.sources[own]) + row
             sources.append(shared)
-            size += height * len(shared)
+            size += len(units) * len(shared)
         slots[self.links] = np.arange(size, size + len(self.links))
         starts = np.cumsum([0, *map(len, sources)], dtype=np.int32)
-        return Blocks(units, heights, starts, np.concatenate(sources), slots, size + len(self.links))
+        firsts, heights, gaps = np.array([(one.start, len(one), one.step) for one in members], np.int32).T.copy()
+        return Blocks(firsts, heights, gaps, starts, np.concatenate(sources), slots, size + len(self.links))
+
+    def _members(self, reads: np.typing.NDArray[np.bool_]) -> list[range]:
+        """The units of each block: neighbours that are dense, then two that are each other's best match, or one."""
+        dense, unit = self._dense_groups(reads), 0
+        members, rest = [], []
+        while unit < len(reads):
+            if dense[unit]:
+                members.append(range(unit, unit + BLOCK_HEIGHT))
+            else:
+                rest.append(unit)
+            unit += BLOCK_HEIGHT if dense[unit] else 1
+        partners = list(range(len(rest)))
+        if 1 < len(rest) <= MOST_PAIRED:
+            rows = reads[rest].astype(np.float32)
+            both = rows.sum(axis=1) + rows.sum(axis=1)[:, None]
+            density = both / np.maximum(2 * (both - rows @ rows.T), 1)
+            np.fill_diagonal(density, PAIR_DENSITY)
+            partners = density.argmax(axis=1).tolist()
+        for index, partner in enumerate(partners):
+            first, second = rest[index], rest[partner if partners[partner] == index else index]
+            if first <= second:
+                members.append(range(first, second + 1, max(second - first, 1)))
+        return members
 
     @staticmethod
     def _dense_groups(reads: np.typing.NDArray[np.bool_]) -> list[bool]:

@@ -33,11 +33,16 @@ class IntegerNetwork(NamedTuple):
     worst_sum: int  # no partial sum, in any order and for any input, is larger in magnitude
 
 
+def ramp_units(network: Network) -> NDArray[np.bool_]:
+    kinds = network.activations
+    return np.asarray((np.arange(network.units) < network.hidden) & (kinds != TANH) & (kinds != LOGISTIC))
+
+
 def quantise(network: Network, zero: int, ranges: F32) -> IntegerNetwork:
     """`zero` is the feature that means an input of 0. `ranges` has each unit's calibrated lowest and highest value."""
     hidden = np.arange(network.units) < network.hidden
     tanh = network.activations == TANH
-    ramps = hidden & ~tanh & (network.activations != LOGISTIC)
+    ramps = ramp_units(network)
     bottoms = np.where(ramps, np.where(network.activations == RELU, 0.0, ranges[:, 0]), -1.0 * tanh)
     heights = np.where(ramps, np.maximum(ranges[:, 1] - bottoms, 1e-3), 1.0 + tanh)
     floors = np.concatenate([np.full(network.inputs, -zero * INPUT_SCALE), bottoms])

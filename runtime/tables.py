@@ -22,7 +22,7 @@ from sparsight.runtime.kernels.networks import (
 )
 from sparsight.runtime.kernels.subset import F32, I32, U16
 from sparsight.runtime.plan import Hardware, Plan
-from sparsight.runtime.quantise import CURVE_LENGTH, CURVES, SIGMOID_CURVE, quantise
+from sparsight.runtime.quantise import CURVE_LENGTH, CURVES, SIGMOID_CURVE, quantise, ramp_units
 from sparsight.runtime.spans import Spans, spans_of
 
 Precision = Literal["int8", "float32"]
@@ -143,7 +143,8 @@ def stand_in(plan: Plan, hardware: Hardware, precision: Precision) -> Tables:
     network, layout = plan.network, plan.layout(hardware)
     integer = precision == "int8"
     units = np.zeros((network.units, INT8_COLUMNS if integer else FLOAT32_COLUMNS), np.int32)
-    units[:, LENGTH], units[:, CURVE] = layout.lengths, 0 if integer else network.activations
+    units[:, LENGTH] = layout.lengths
+    units[:, CURVE] = CURVE_LENGTH * ramp_units(network) if integer else network.activations
     weights, shaping = (
         np.zeros(layout.size, np.int8 if integer else np.float32),
         CURVES if integer else network.biases.copy(),

@@ -15,6 +15,7 @@ from sparsight.optimizer.training.adam import Learner
 from sparsight.optimizer.training.rprop import Schedule, Trained, train
 from sparsight.optimizer.training.tiles import Tiles
 from sparsight.runtime.activations import LOGISTIC, RELU
+from sparsight.runtime.kernels.dots import ABREAST, SPAN
 from sparsight.runtime.network import Network
 
 Rng = np.random.Generator
@@ -88,9 +89,11 @@ class SeededBreeder(Breeder):
 
     NOISE = 0.4  # of each feature's deviation
     NOISY_SAMPLES = 30_000  # the training set is repeated with fresh noise up to this many
-    FOUNDER_SAMPLES, CHILD_SAMPLES = 6000, 600  # for each of `settings.epochs`
+    FOUNDER_SAMPLES, CHILD_SAMPLES = 6000, 1200  # for each of `settings.epochs`
     RATE, DECAY = 0.02, 0.25
     LEAST_RUNS = 6
+    RUN_FOUNDERS = 4  # where spans are quick, one founder in so many is still pruned by runs
+    SPAN_GAIN = 2.5  # spans give this many times the weights in the same time
 
     @functools.cached_property
     def _noisy(self) -> Tiles:
@@ -128,18 +131,23 @@ class SeededBreeder(Breeder):
         most = inputs * 8 if settings.by_nodes else Learner(network, rng).runs
         least = min(self.LEAST_RUNS * outputs, most / 4)
         runs = round(least * (most / least) ** share)
+        spans = (
+            settings.by_spans and not self.start and share < 0.9 and inputs >= SPAN and number % self.RUN_FOUNDERS > 0
+        )
         if not self.start and (settings.by_nodes or share < 0.9):
             # Few wide units are faster than many narrow ones, and pruning finds their fields.
             hidden = (
                 round(32**share) if settings.by_nodes else max(round(np.sqrt(runs) * rng.uniform(0.4, 0.9)), outputs)
             )
+            if spans:
+                hidden, runs = ABREAST * max(round(hidden / ABREAST), 1), round(self.SPAN_GAIN * runs)
             network = self._rectified(one_hidden_layer(np.ones((hidden, inputs), bool), outputs, rng), rng)
         learner = self._learner(network, rng)
         learner.learn(self._noisy, samples // 6, self.RATE, self.RATE)
         if self.start or not settings.by_nodes:
             # A unit takes the time of many runs, so a given network loses units faster than runs.
             units = round(outputs + network.hidden * (runs / most) ** 1.75) if self.start else None
-            learner.prune_to(runs, self._noisy, samples // 2, self.RATE, units)
+            learner.prune_to(runs, self._noisy, samples // 2, self.RATE, units, spans)
         learner.learn(self._noisy, samples // 3, self.RATE, 0)
         live = learner.network.live_part()[0]
         return self._scored(live if len(live.sources) else network), ()

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from sparsight.optimizer.search.genome import Genome
 from sparsight.optimizer.search.references import small_weights
 from sparsight.optimizer.search.settings import Settings
-from sparsight.runtime.kernels.dots import RUN
+from sparsight.optimizer.training.pruning import best_spans
+from sparsight.runtime.kernels.dots import ABREAST, RUN, SPAN
 from sparsight.runtime.network import Network
 
 Rng = np.random.Generator
@@ -128,6 +129,54 @@ def add_run_p(genome: Genome, rng: Rng) -> None:
         genome.connect(units[index], RUN * starts[index] + np.arange(RUN), rng)
 
 
+def _spans(genome: Genome) -> int:
+    """How many spans the hidden units' inputs would fill, on average."""
+    return round(genome.mask[: genome.hidden, : genome.inputs].sum() / SPAN / max(genome.hidden, 1))
+
+
+def _connect_span(genome: Genome, unit: int, rng: Rng) -> None:
+    start = RUN * rng.integers(max(genome.inputs - SPAN, 0) // RUN + 1)
+    genome.connect(unit, np.arange(start, min(start + SPAN, genome.inputs)), rng)
+
+
+def _keep_spans(genome: Genome, units: NDArray[np.intp], spans: int) -> None:
+    if genome.inputs >= SPAN and len(units):
+        inputs = slice(genome.inputs)
+        genome.mask[units, inputs] &= best_spans(np.square(genome.weights * genome.mask)[units, inputs], spans)
+
+
+def delete_span(genome: Genome, rng: Rng) -> None:
+    """Not in the paper, as are the next four. Every hidden unit is cut to a span less than the mean."""
+    _keep_spans(genome, np.arange(genome.hidden), max(_spans(genome) - 1, 1))
+
+
+def add_span(genome: Genome, rng: Rng) -> None:
+    for unit in range(genome.hidden):
+        _connect_span(genome, unit, rng)
+
+
+def move_span(genome: Genome, rng: Rng) -> None:
+    """A quarter of the hidden units give up their weakest span for a new one."""
+    units = rng.permutation(genome.hidden)[: math.ceil(genome.hidden / 4)]
+    _keep_spans(genome, units, max(_spans(genome) - 1, 0))
+    for unit in units:
+        _connect_span(genome, unit, rng)
+
+
+def add_group(genome: Genome, rng: Rng) -> None:
+    spans = max(_spans(genome), 1)
+    for _ in range(ABREAST - genome.hidden % ABREAST):
+        if not genome.full:
+            genome.add_unit(np.empty(0, np.intp), rng)
+            for _ in range(spans):
+                _connect_span(genome, genome.hidden - 1, rng)
+
+
+def delete_group(genome: Genome, rng: Rng) -> None:
+    for _ in range((genome.hidden - 1) % ABREAST + 1):
+        delete_node(genome, rng)
+
+
 def add_node_dense(genome: Genome, rng: Rng) -> None:
     """Not in the paper. Where time follows nodes, a unit reads every input for free."""
     if not genome.full:
@@ -150,6 +199,11 @@ OPERATORS: dict[str, Operator] = {
     "add-run-P": add_run_p,
     "delete-run-P": delete_run_p,
     "add-node-dense": add_node_dense,
+    "add-span": add_span,
+    "delete-span": delete_span,
+    "move-span": move_span,
+    "add-group": add_group,
+    "delete-group": delete_group,
 }
 
 
@@ -162,6 +216,8 @@ def initial_probabilities(settings: Settings) -> dict[str, float]:
             "connections"
         )
         names = ["delete-node", *(["add-node-dense"] if settings.by_nodes else runs), "jog-weights"]
+        if settings.by_spans and not settings.start_digest:
+            names = ["add-span", "delete-span", "move-span", "add-group", "delete-group", "delete-run-P", "jog-weights"]
         return dict.fromkeys(names, 1 / len(names))
     if settings.by_nodes:
         groups = [["add-connection"], ["delete-connection"], ["add-node"], ["delete-node"]]

@@ -65,6 +65,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         """Whether cost follows the hidden units, as in the paper's first scenario."""
         return self.cost.startswith("hidden") or (self.hardware == "nodes" and not self.cost.startswith("connections"))
 
+    @property
+    def by_spans(self) -> bool:
+        """Whether cost is the time of C that may read spans of 32 inputs, for four units at once."""
+        layout = self.target, self.hardware, self.precision, self.cost
+        return layout == ("host", "connections", "int8", "latency")
+
 
 _PAPER = {"precision": "float32", "population": 25, "generations": 200, "epochs": 100, "references": 2000}
 PRESETS: dict[str, dict[str, Any]] = {

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.optimizer.training.passes import Wiring, backward, forward, set_parameters, take_gradient, wire
+from sparsight.optimizer.training.pruning import best_runs, best_span_edges, input_runs
 from sparsight.optimizer.training.tiles import TILE, Tiles
 from sparsight.runtime.activations import LINEAR, LOGISTIC, fast_activate
 from sparsight.runtime.jit import inlined, kernel
-from sparsight.runtime.kernels.dots import RUN
 from sparsight.runtime.kernels.lanes import load, store
 from sparsight.runtime.kernels.subset import F32, f32
 from sparsight.runtime.network import MAX_NODES, Network
@@ -63,12 +63,6 @@ def _steps(
             parameters[index] -= rate * (first[index] / np.sqrt(second[index]) + shrink)
 
 
-def input_runs(network: Network) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The edges from inputs, and the run that each belongs to."""
-    edges = np.flatnonzero(network.sources < network.inputs)
-    return edges, np.unique(network.targets[edges] * MAX_NODES + network.sources[edges] // RUN, return_inverse=True)[1]
-
-
 class Learner:
     """A network, untied, and Adam's averages, which outlive pruning. Its first `logits` outputs learn labels."""
 
@@ -103,30 +97,28 @@ class Learner:
             state[1:3],
         )
 
-    def prune_to(self, runs: int, tiles: Tiles, samples: int, rate: float, hidden: int | None = None) -> None:
+    def prune_to(
+        self, runs: int, tiles: Tiles, samples: int, rate: float, hidden: int | None = None, spans: bool = False
+    ) -> None:
         """Remove runs, and hidden units down to `hidden`, in rounds while learning: fast at first and slowly near the
-        end (Zhu and Gupta 2017)."""
+        end (Zhu and Gupta 2017). With `spans`, the runs that stay form whole spans."""
         start = np.array([self.runs, self.network.hidden])
         end = np.minimum(start, [runs, hidden or MAX_NODES])
         for remaining in np.linspace(1, 0, PRUNING_ROUNDS + 1)[1:]:
-            self._keep_best(*np.rint(end + (start - end) * remaining**3).astype(int))
+            runs_now, hidden_now = np.rint(end + (start - end) * remaining**3).astype(int)
+            self._keep_best(runs_now, hidden_now, spans)
             self.learn(tiles, samples // PRUNING_ROUNDS, rate, rate)
 
-    def _keep_best(self, runs: int, hidden: int) -> None:
+    def _keep_best(self, runs: int, hidden: int, spans: bool) -> None:
         """Saliency is squared weights times their squared gradients, which no rescaling of a ReLU changes. A unit's
         is that of the edges that read it."""
         network = self.network
         saliency = network.weights**2 * self._moments[1, : -network.units]
         by_node = np.bincount(network.sources, saliency, network.inputs + network.units)[network.inputs :]
         dropped = np.argsort(-by_node[: network.hidden], kind="stable")[hidden:]
-        kept = np.ones(network.connections, bool)
-        kept[: -network.units] = ~np.isin(network.targets, dropped) & ~np.isin(
-            network.sources - network.inputs, dropped
-        )
-        edges, run_of_edge = input_runs(network)
-        by_run = np.bincount(run_of_edge, saliency[edges] * kept[edges])
-        kept[edges] &= np.isin(run_of_edge, np.argsort(-by_run, kind="stable")[:runs])
-        live = kept[: -network.units]
+        live = ~np.isin(network.targets, dropped) & ~np.isin(network.sources - network.inputs, dropped)
+        live &= (best_span_edges if spans else best_runs)(network, saliency * live, runs)
+        kept = np.pad(live, (0, network.units), constant_values=True)
         starts = np.concatenate([[0], np.cumsum(live)])[network.starts]
         changes: dict[str, Any] = {
             "sources": network.sources[live],

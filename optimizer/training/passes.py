@@ -12,6 +12,7 @@ from sparsight.runtime.kernels.subset import F32, I32, U8, f32
 from sparsight.runtime.plan import BLOCK_HEIGHT, Plan
 
 PART = 64 if WIDTH == 16 else 16  # a dense block's four sums take half of the CPU's 32 or 16 registers
+PAIR_PART = 2 * PART
 
 
 class Wiring(NamedTuple):
@@ -19,6 +20,7 @@ class Wiring(NamedTuple):
 
     block_units: I32
     block_heights: I32
+    block_gaps: I32
     block_starts: I32
     block_words: np.typing.NDArray[np.uint32]  # where each source of a block starts in a tile
     link_starts: I32  # unit u reads units link_units[link_starts[u]:link_starts[u + 1]]
@@ -41,6 +43,7 @@ def wire(plan: Plan) -> Wiring:
     return Wiring(
         blocks.units,
         blocks.heights,
+        blocks.gaps,
         blocks.starts,
         (blocks.sources * TILE_WORDS).astype(np.uint32),
         np.searchsorted(links, network.starts).astype(np.int32),
@@ -63,6 +66,18 @@ def _sum_sparse(sums: F32, inputs: Any, words: Any, weights: F32) -> None:
     for edge in range(len(words)):
         total += unpack(inputs, words[edge], TILE) * weights[edge]
     store(sums, 0, total)
+
+
+@inlined
+def _sum_pair(sums: F32, gap: int, inputs: Any, words: Any, weights: F32) -> None:
+    for part in range(0, TILE, PAIR_PART):
+        first = second = fill(0.0, PAIR_PART)
+        for edge in range(len(words)):
+            value = unpack(inputs, words[edge] + (part >> 1), PAIR_PART)
+            first += value * weights[2 * edge]
+            second += value * weights[2 * edge + 1]
+        store(sums, part, first)
+        store(sums, part + gap * TILE, second)
 
 
 @inlined
@@ -91,6 +106,16 @@ def _gradient_sparse(partials: F32, inputs: Any, words: Any, deltas: F32) -> Non
     delta = load(deltas, 0, TILE)
     for edge in range(len(words)):
         _accumulate(partials, edge, delta, unpack(inputs, words[edge], TILE))
+
+
+@inlined
+def _gradient_pair(partials: F32, gap: int, inputs: Any, words: Any, deltas: F32) -> None:
+    for part in range(0, TILE, PAIR_PART):
+        first, second = load(deltas, part, PAIR_PART), load(deltas, part + gap * TILE, PAIR_PART)
+        for edge in range(len(words)):
+            value = unpack(inputs, words[edge] + (part >> 1), PAIR_PART)
+            _accumulate(partials, 2 * edge, first, value)
+            _accumulate(partials, 2 * edge + 1, second, value)
 
 
 @inlined
@@ -126,6 +151,8 @@ def forward(wiring: Wiring, inputs: Any) -> None:
         words = wiring.block_words[wiring.block_starts[block] : wiring.block_starts[block + 1]]
         if height == BLOCK_HEIGHT:
             _sum_dense(values[unit * TILE :], inputs, words, packed[slot:])
+        elif height == 2:
+            _sum_pair(values[unit * TILE :], wiring.block_gaps[block], inputs, words, packed[slot:])
         else:
             _sum_sparse(values[unit * TILE :], inputs, words, packed[slot:])
         slot += height * len(words)
@@ -160,6 +187,8 @@ def backward(wiring: Wiring, inputs: Any) -> None:
         words = wiring.block_words[wiring.block_starts[block] : wiring.block_starts[block + 1]]
         if height == BLOCK_HEIGHT:
             _gradient_dense(partials[slot * WIDTH :], inputs, words, deltas[unit * TILE :])
+        elif height == 2:
+            _gradient_pair(partials[slot * WIDTH :], wiring.block_gaps[block], inputs, words, deltas[unit * TILE :])
         else:
             _gradient_sparse(partials[slot * WIDTH :], inputs, words, deltas[unit * TILE :])
         slot += height * len(words)

@@ -48,6 +48,14 @@ def dot_spans(totals: I32, values: U8, offsets: U16, weights: I8, steps: int) ->
 
 
 @inlined
+def ramp_abreast(values: U8, totals: I32, scales: I32) -> None:
+    """ABREAST sums through ReLU. `scales` has their biases, then their limits, then their multipliers."""
+    for lane in range(ABREAST):
+        clamped = min(max(totals[lane] + scales[lane], 0), scales[ABREAST + lane])
+        values[lane] = (clamped * scales[2 * ABREAST + lane]) >> 23
+
+
+@inlined
 def dot_mirrored_int8(values: U8, offsets: U16, weights: I8, runs: int) -> int:
     """As `dot_runs_int8`, with each run's weights in reverse."""
     total = 0

@@ -20,6 +20,7 @@ from sparsight.runtime.kernels.dots import (
     dot_runs_int8,
     dot_spans,
     interleave_runs,
+    ramp_abreast,
     rescale_batch,
 )
 from sparsight.runtime.kernels.subset import F32, I8, I16, I32, U8, U16, f32, i32
@@ -32,6 +33,12 @@ LIMIT = 3  # the sum is clamped to 0..LIMIT, the span over which the output stil
 MULTIPLIER = 4  # LIMIT * MULTIPLIER < 2^30
 INT8_COLUMNS = 5
 FLOAT32_COLUMNS = 2
+
+# Columns of a group's row in the spans packing.
+GROUP_UNITS, GROUP_STEPS, GROUP_KIND, GROUP_SCALES = 0, 1, 2, 3
+GROUP_COLUMNS = GROUP_SCALES + 3 * ABREAST
+# Kinds of group: any units; ReLU units, finished side by side; or one unit that reads runs, ABREAST at each step.
+ANY_UNITS, RAMP_UNITS, UNIT_OF_RUNS = 0, 1, 2
 
 SCORE_ONE = 256
 SCORE_LIMIT = 8192  # logits are kept within +-32
@@ -96,19 +103,27 @@ def spans_int8(
     """`connections_int8` on spans of 32 values, for groups of units side by side."""
     index = 0
     done = 0
-    group = 0
+    group = groups
     while index < hidden + outputs:
-        dot_spans(totals, values, offsets[done:], weights[SPAN * done :], groups[group + 1])
-        for lane in range(groups[group]):
-            unit = units[index * INT8_COLUMNS :]
-            position = rescale(totals[lane], unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
-            if index < hidden:
-                values[first + index] = curves[unit[CURVE] + (position >> 22)]
-            else:
-                scores[index - hidden] = (position >> 16) - SCORE_LIMIT
-            index += 1
-        done += ABREAST * groups[group + 1]
-        group += 2
+        if group[GROUP_KIND] == UNIT_OF_RUNS:
+            runs = units[index * INT8_COLUMNS + LENGTH]
+            totals[0] = dot_runs_int8(values, offsets[done:], weights[SPAN * done :], runs)
+        else:
+            dot_spans(totals, values, offsets[done:], weights[SPAN * done :], group[GROUP_STEPS])
+        if group[GROUP_KIND] == RAMP_UNITS:
+            ramp_abreast(values[first + index :], totals, group[GROUP_SCALES:])
+            index += group[GROUP_UNITS]
+        else:
+            for lane in range(group[GROUP_UNITS]):
+                unit = units[index * INT8_COLUMNS :]
+                position = rescale(totals[lane], unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
+                if index < hidden:
+                    values[first + index] = curves[unit[CURVE] + (position >> 22)]
+                else:
+                    scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+                index += 1
+        done += ABREAST * group[GROUP_STEPS]
+        group = group[GROUP_COLUMNS:]
 
 
 @kernel

@@ -48,7 +48,8 @@ def tied():
 
 
 NETWORKS = {
-    "sparse": lambda: reference_network(FaceFeatures(), 1, np.random.default_rng(0)),
+    "sparse": lambda: random_network(np.random.default_rng(0), 100, 9),
+    "pairs": lambda: reference_network(FaceFeatures(), 1, np.random.default_rng(0)),
     "dense with shortcuts": lambda: reference_network(CarFeatures(), 1, np.random.default_rng(0)),
     "nearly dense": lambda: random_network(np.random.default_rng(0), 40, 9, density=0.9),
     "deep and mixed": lambda: mixed_network(0, 60, 3),
@@ -61,7 +62,7 @@ def test_gradients_match_finite_differences(kind):
     network = NETWORKS[kind]()
     features, labels, tiles = samples(network)
     parameters, found = np.concatenate([network.weights, network.biases]).astype(float), gradient(network, tiles)
-    assert (Plan(network).blocks.heights.max() > 1) == ("dense" in kind)
+    assert Plan(network).blocks.heights.max() == (4 if "dense" in kind else 2 if kind == "pairs" else 1)
     for direction in np.random.default_rng(1).normal(size=(6, len(parameters))) * (
         np.random.default_rng(2).random((6, len(parameters))) < 0.3
     ):

@@ -155,6 +155,12 @@
     total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
     return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
 
+/* == ramp_abreast == */
+    const __m128i sums = _mm_max_epi32(_mm_add_epi32(LOAD_128(totals), LOAD_128(scales)), _mm_setzero_si128());
+    const __m128i ramps = _mm_srli_epi32(_mm_mullo_epi32(_mm_min_epi32(sums, LOAD_128(scales + 4)), LOAD_128(scales + 8)), 23);
+    const int32_t word = _mm_cvtsi128_si32(_mm_shuffle_epi8(ramps, _mm_set1_epi32(0x0C080400)));
+    memcpy(values, &word, 4);
+
 /* == dot_spans == */
     __m256i a = _mm256_setzero_si256(), b = a, c = a, d = a;
     for (; steps > 0; steps--, offsets += ABREAST, weights += ABREAST * SPAN) {
