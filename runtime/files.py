@@ -1,4 +1,4 @@
-"""Atomic writes and the cache folder."""
+"""Finding and reading files, atomic writes, and the cache folder."""
 
 import atexit
 import functools
@@ -6,15 +6,20 @@ import os
 import secrets
 import shutil
 import tempfile
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 import platformdirs
 
 from sparsight.runtime.errors import SparsightError
 
 PathLike = str | os.PathLike[str]
+MAX_FILE_BYTES = 512 << 20
+Content = TypeVar("Content")
 
 
 @contextmanager
@@ -41,6 +46,23 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files below a folder, in a fixed order, without hidden ones. Links are followed, unless they lead back up."""
+
+    def loops(path: Path) -> bool:
+        return path.is_symlink() and any(above.resolve().is_relative_to(path.resolve()) for above in path.parents)
+
+    found: list[Path] = []
+    for top, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not is_hidden(name) and not loops(Path(top, name))]
+        found += (Path(top, name) for name in names if not is_hidden(name))
+    return sorted(found)
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if path.stat().st_size > limit:
@@ -65,9 +87,16 @@ def cache_folder() -> Path:
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path, 512 << 20).decode("utf-8-sig")
+        return read_bytes(path, MAX_FILE_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise SparsightError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_toml(path: Path, kind: type[Content]) -> Content:
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path)), kind)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise SparsightError(f"{path}: {str(error).replace('`$.', '`')}") from error
 
 
 def holds_other(path: Path, content: bytes | None = None) -> bool:

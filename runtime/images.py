@@ -13,31 +13,40 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import read_bytes
+from sparsight.runtime.files import MAX_FILE_BYTES, files_in, read_bytes
 from sparsight.runtime.kernels.subset import U8
 
-IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+IMAGE_SUFFIXES = {
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pbm",
+    ".pgm",
+    ".png",
+    ".pnm",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 MAX_SIDE = 16384
 MAX_PIXELS = 150_000_000
-MAX_IMAGE_BYTES = 512 << 20
 _FORMATS = "JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP"  # no format that Pillow hands to another program
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg's messages can hold a stream's password
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # failures are reported as our own errors
+# Silent, since failures are reported as our own errors. OpenCV 4.10 has the function at its top level.
+getattr(cv2.utils, "logging", cv2).setLogLevel(0)
 
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
 def images_in(folder: Path) -> list[Path]:
     """The images below a folder, in a fixed order, without hidden and stray files."""
-    found = (path for path in folder.rglob("*") if is_image(path) and not path.is_dir())
-    return sorted(path for path in found if not any(map(is_hidden, path.relative_to(folder).parts)))
+    return list(filter(is_image, files_in(folder)))
 
 
 def sample_file(name: str) -> Path:
@@ -47,7 +56,7 @@ def sample_file(name: str) -> Path:
 
 def read_image(path: Path) -> U8:
     """Grey or BGR, turned as its EXIF says. Alpha is dropped, and deeper pixels are scaled to 8 bits."""
-    content = io.BytesIO(read_bytes(path, MAX_IMAGE_BYTES))
+    content = io.BytesIO(read_bytes(path, MAX_FILE_BYTES))
     too_large = f"{path} is larger than the limit of {MAX_SIDE} pixels a side, or {MAX_PIXELS // 10**6} million in all"
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(content, formats=_FORMATS) as image:

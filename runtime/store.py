@@ -14,11 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import read_bytes
+from sparsight.runtime.files import MAX_FILE_BYTES, read_bytes
 from sparsight.runtime.network import ARRAY_TYPES, Network
 
 FORMAT_VERSION = 2
-MAX_FILE_BYTES = 512 << 20
 
 Header = TypeVar("Header")
 

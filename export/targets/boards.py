@@ -2,15 +2,14 @@
 
 import shutil
 import sys
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
 from sparsight.export.toolchain import HOST_FLAGS, NO_COMPILER, host_compiler
-from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import read_text
+from sparsight.runtime.errors import require
+from sparsight.runtime.files import read_toml
 
 Counter = Literal["ns", "cycles", "instructions"]
 
@@ -104,8 +103,5 @@ def _read_board(target: str) -> Board:
         path.suffix.lower() == ".toml",
         f"unknown target {target!r}; give a .toml board file, or one of {', '.join(BUILT_IN)}",
     )
-    try:
-        board = msgspec.convert(tomllib.loads(read_text(path)), Board)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise SparsightError(f"{path}: {error}") from error
+    board = read_toml(path, Board)
     return msgspec.structs.replace(board, folder=str((path.parent / board.folder).resolve()))

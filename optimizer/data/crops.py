@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsight.optimizer.data.scenes import SPLITS
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import PathLike
-from sparsight.runtime.images import images_in, is_hidden, read_image, to_grey
+from sparsight.runtime.files import PathLike, is_hidden
+from sparsight.runtime.images import images_in, read_image, to_grey
 from sparsight.runtime.kernels.subset import U8
 
 MAX_CLASSES, MAX_SAMPLES = 1024, 5_000_000
@@ -122,6 +121,13 @@ def _read_folders(root: Path, single_class: bool) -> Crops:
     """A folder for each class, either directly or inside train/, val/ and test/."""
     folders = _subfolders(root)
     is_split = bool(folders) and all(folder.name.lower() in SPLITS for folder in folders)
+    named, others = (
+        [one.name for one in folders if (one.name.lower() in SPLITS) == wanted] for wanted in (True, False)
+    )
+    require(  # one such name may be a class: a train, or a valid part
+        is_split or len(named) < 2,
+        f"{root} has the splits {' and '.join(named)}, but also {', '.join(others[:5])}; move what is not a split out",
+    )
     folders = [inner for folder in folders for inner in _subfolders(folder)] if is_split else folders
     folders = [root] if single_class and not folders else folders
     classes = len({folder.name for folder in folders})
@@ -156,11 +162,14 @@ def _read_npz(path: Path, single_class: bool) -> Crops:
                 f"{path} needs arrays named 'images' and 'labels', but has {', '.join(map(repr, file)) or 'none'}",
             )
             images, labels, groups, parts = (file.get(name) for name in ("images", "labels", "groups", "parts"))
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        shape = np.shape(images)  # a member that is no array comes as bytes
+        require(len(shape) in (3, 4), f"'images' in {path} must be (N, height, width[, channels]), but is {shape}")
+        labels = np.ones(len(images), int) if labels is None else labels
+        return Crops.from_arrays(_as_bytes(images, path), labels, groups, parts, single_class=single_class)
+    except SparsightError:
+        raise
+    except Exception as error:  # NumPy parses an array's header as Python, so damage raises almost anything
         raise SparsightError(f"cannot read {path}: {error}") from error
-    require(images.ndim in (3, 4), f"'images' in {path} must be (N, height, width[, channels]), but is {images.shape}")
-    labels = np.ones(len(images), int) if labels is None else labels
-    return Crops.from_arrays(_as_bytes(images, path), labels, groups, parts, single_class=single_class)
 
 
 def _as_bytes(images: NDArray[Any], path: Path) -> NDArray[Any]:

@@ -54,6 +54,7 @@ class Scene:
 class Scenes:
     scenes: list[Scene]
     label: str
+    others: dict[str, int] = dataclasses.field(default_factory=dict)  # boxes of the classes that count as background
 
 
 def share_inside(boxes: Boxes, regions: Boxes) -> NDArray[np.float64]:

@@ -38,7 +38,7 @@ def _seen(row: U8, shape: tuple[int, int]) -> U8:
 
 
 def survey_crops(crops: Crops, features: Features, sheet: Path | None = None) -> dict[str, Any]:
-    problems, sizes = [], []
+    problems, sizes, readable = [], [], np.ones(len(crops.labels), bool)
     classes: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
     parts: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
     for index, label in enumerate(crops.labels):
@@ -46,6 +46,7 @@ def survey_crops(crops: Crops, features: Features, sheet: Path | None = None) ->
             image = crops.grey(index)
         except SparsightError as error:
             problems.append(str(error))
+            readable[index] = False
             continue
         digest = hashlib.sha256(image.data).digest()
         sizes.append(image.shape)
@@ -70,17 +71,16 @@ def survey_crops(crops: Crops, features: Features, sheet: Path | None = None) ->
             }
         except SparsightError as error:
             problems.append(str(error))
-        if sheet:
-            rng, groups = np.random.default_rng(0), {}
-            for label, name in enumerate(crops.names[:MAX_CLASSES_SHOWN]):
-                images = [
-                    crops.grey(index) for index in rng.permutation(np.flatnonzero(crops.labels == label))[:ACROSS]
-                ]
-                groups[name] = [tile(image) for image in images]
-                groups[f"{name}, as the network sees them"] = [
-                    _seen(features.of_image(image), features.shape) for image in images
-                ]
-            save_sheet(groups, sheet)
+    if sheet:
+        rng, groups = np.random.default_rng(0), {}
+        for label, name in enumerate(crops.names[:MAX_CLASSES_SHOWN]):
+            shown = rng.permutation(np.flatnonzero(readable & (crops.labels == label)))[:ACROSS]
+            images = [crops.grey(index) for index in shown]
+            groups[name] = [tile(image) for image in images]
+            groups[f"{name}, as the network sees them"] = [
+                _seen(features.of_image(image), features.shape) for image in images
+            ]
+        save_sheet(groups, sheet)
     return results | {"problems": problems + _copies(classes, "classes") + _copies(parts, "parts")}
 
 
@@ -122,6 +122,7 @@ def survey_scenes(data: Scenes, task: Task, sheet: Path | None = None) -> dict[s
         "images": len(data.scenes),
         "backgrounds": sum(not len(scene.boxes) for scene in data.scenes),
         "objects": len(boxes),
+        "other_classes": data.others or None,
         "ignore_regions": sum(len(scene.ignore) for scene in data.scenes),
         "groups": len({scene.group for scene in data.scenes}),
         "splits": dict(Counter(scene.split or "unassigned" for scene in data.scenes)),

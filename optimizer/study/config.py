@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,7 @@ import msgspec
 from sparsight.export.targets.boards import find_board
 from sparsight.optimizer.search.settings import Settings, make_settings
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import read_text
+from sparsight.runtime.files import read_toml
 
 # The methods of a scenario must agree on these, or their fronts could not be compared.
 SHARED = (
@@ -27,7 +26,7 @@ SHARED = (
 
 
 class _Scenario(msgspec.Struct, forbid_unknown_fields=True):
-    data: str
+    data: Annotated[str, msgspec.Meta(min_length=1)]
     methods: dict[str, dict[str, Any]]
     settings: dict[str, Any] = {}
 
@@ -88,10 +87,9 @@ def _scenario(name: str, table: Any, folder: Path) -> Scenario:
 
 def read_study(path: Path) -> Study:
     """Checks every key and value. Data paths are relative to the file."""
-    content = read_text(path)
+    given = read_toml(path, _File)
     try:
-        given = msgspec.convert(tomllib.loads(content), _File)
         _check_names(list(given.scenarios), "scenario")
         return Study(given.trials, [_scenario(name, table, path.parent) for name, table in given.scenarios.items()])
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError, SparsightError) as error:
-        raise SparsightError(f"{path}: {str(error).replace('`$.', '`')}") from error
+    except SparsightError as error:
+        raise SparsightError(f"{path}: {error}") from error

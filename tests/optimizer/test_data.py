@@ -1,4 +1,6 @@
+import io
 import json
+import zipfile
 
 import cv2
 import numpy as np
@@ -10,7 +12,7 @@ from sparsight.optimizer.data.annotations import read_scenes
 from sparsight.optimizer.data.crops import read_crops
 from sparsight.optimizer.data.sources import as_crops
 from sparsight.optimizer.data.splits import split
-from sparsight.optimizer.reports.survey import survey_scenes
+from sparsight.optimizer.reports.survey import survey_crops, survey_scenes
 from sparsight.runtime.features import FaceFeatures
 
 BOXES = {"a b.png": [[10, 20, 30, 40], [100, 50, 60, 25]], "\u00e4.PNG": [[0, 0, 200, 100]], "empty.png": []}
@@ -208,3 +210,40 @@ def test_boxes_annotated_at_another_size_or_outside_are_reported(tmp_path):
     assert (
         "83% outside" in outside and "100x200 when upright" in turned and cv2.imread(str(tmp_path / "sheet.png")).any()
     )
+
+
+def test_every_format_gives_the_same_training_set(tmp_path):
+    sets = set()
+    for write in FORMATS:
+        (tmp_path / write.__name__).mkdir()
+        crops = as_crops(annotated(tmp_path / write.__name__, write))
+        sets.add((*(image.tobytes() for image in crops.images), crops.labels.tobytes(), crops.groups.tobytes()))
+    assert len(sets) == 1
+
+
+def test_a_damaged_npz_is_refused_or_read(tmp_path):
+    rng, path, refusals = np.random.default_rng(0), tmp_path / "data.npz", 0
+    np.savez(path, images=np.zeros((2, 4, 4), np.uint8), labels=["a", "b"])
+    content = path.read_bytes()
+
+    def scrambled(data):
+        at = rng.integers(len(data))
+        return data[:at] + rng.bytes(1) + data[at + 1 :]
+
+    for attempt in range(600):
+        path.write_bytes(scrambled(content))
+        if attempt % 2:  # with a valid checksum, so that the damage reaches the array's header
+            with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(path, "w") as target:
+                for name in source.namelist():
+                    target.writestr(name, scrambled(source.read(name)))
+        try:
+            read_crops(path).grey(0)
+        except SparsightError:
+            refusals += 1
+    assert refusals > 100
+
+
+def test_a_damaged_picture_does_not_cost_the_contact_sheet(tmp_path):
+    (write_folders(lfw_crops(1), tmp_path / "data") / "face/broken.png").write_text("no picture")
+    (problem,) = survey_crops(read_crops(tmp_path / "data"), FaceFeatures(), tmp_path / "sheet.png")["problems"]
+    assert "broken.png" in problem and cv2.imread(str(tmp_path / "sheet.png")).std() > 20
