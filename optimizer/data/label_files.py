@@ -3,7 +3,6 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Collection
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -108,15 +107,20 @@ def _yolo_settings(candidates: list[Path]) -> _YoloSettings:
 def _yolo_splits(root: Path, settings: _YoloSettings, files: list[Path]) -> dict[Path, str]:
     """The split of each folder and image that the settings name, or that a list such as train.txt does."""
 
-    def find(name: str, folder: Path, among: Collection[Path]) -> Path | None:
-        return next((path for tail in tails(name) if (path := folder / tail) in among), None)
-
     known = {*files, *(folder for file in files for folder in file.parents)}
+    in_any_case = {folded(str(path)): path for path in sorted(known)}  # as on Windows and macOS
+
+    def find(name: str, folder: Path) -> Path | None:
+        paths = (folder / tail for tail in tails(name))
+        return next(
+            filter(None, (path if path in known else in_any_case.get(folded(str(path))) for path in paths)), None
+        )
+
     entries = [
         (split, path)
         for split, names in (("train", settings.train), ("val", settings.val), ("test", settings.test))
         for name in ([names] if isinstance(names, str) else names)
-        if (path := find(name, root, known))
+        if (path := find(name, root))  # Roboflow names all three, even if one was left out
     ] or [
         (split, file)
         for split in ("train", "val", "test")
@@ -127,7 +131,7 @@ def _yolo_splits(root: Path, settings: _YoloSettings, files: list[Path]) -> dict
     splits: dict[Path, str] = {}
     for split, path in entries:
         names = [line for _, line in lines(path)] if path.is_file() else []
-        listed = [find(name, path.parent, known) or find(name, root, known) for name in names]
+        listed = [find(name, path.parent) or find(name, root) for name in names]
         for member in filter(None, listed if path.is_file() else [path]):
             splits.setdefault(member, split)  # what is trained on cannot also be held out
     return splits

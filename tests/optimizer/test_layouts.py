@@ -57,7 +57,7 @@ LAYOUTS = {
             "labels/night/b.txt": YOLO,
             "._data.yaml": "\0",
             "args.yaml": "epochs: 3",
-            "data.yaml": "train: [/content/set/images/day]\nval: images/night\ntest:\nnames: {0: car}",
+            "data.yaml": "train: [/content/set/images/day]\nval: Images/Night\ntest:\nnames: {0: car}",
         },
     ),
     "Ultralytics, lists and key points": (

@@ -10,6 +10,7 @@ from support import mixed_network, model_of, portrait
 
 from sparsight import Classifier, Detector, Run, SparsightError, load_model
 from sparsight.runtime import units
+from sparsight.runtime.files import read_toml
 from sparsight.runtime.images import images_in, read_image, to_grey
 from sparsight.runtime.model import Model
 
@@ -132,3 +133,10 @@ def test_quantities():
     ):
         with pytest.raises(SparsightError, match="write it like"):
             parse(text)
+
+
+@pytest.mark.parametrize(("text", "cause"), [("a = " + "[" * 5000, "recursion"), ("a = 'x'", "Expected `int`")])
+def test_a_wrong_toml_file_is_named(text, cause, tmp_path):
+    (tmp_path / "given.toml").write_text(text)
+    with pytest.raises(SparsightError, match=f"given.toml: .*{cause}"):
+        read_toml(tmp_path / "given.toml", dict[str, int])
