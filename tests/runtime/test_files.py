@@ -36,7 +36,7 @@ def test_a_model_comes_back_whole_and_is_not_replaced_unasked(tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     (tmp_path / "m").write_bytes(
-        rezipped(load_model("face").to_bytes(), lambda name, data: data.replace(b'"version":1', b'"version":2'))
+        rezipped(load_model("face").to_bytes(), lambda name, data: data.replace(b'"version":', b'"version":9'))
     )
     with pytest.raises(SparsightError, match="upgrade"):
         load_model(tmp_path / "m")
