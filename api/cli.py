@@ -1,5 +1,6 @@
 """The `sparsight` command."""
 
+import io
 import os
 import signal
 import sys
@@ -71,6 +72,8 @@ def _options(
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service's stop finishes files as Ctrl-C does
     os.environ.setdefault("SPARSIGHT_ANNOUNCE_COMPILING", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be text
     try:
         app()
     except SparsightError as error:

@@ -19,6 +19,7 @@ from sparsight.runtime.kernels.dots import ABREAST
 from sparsight.runtime.kernels.lanes import aligned_zeros
 from sparsight.runtime.kernels.networks import INPUT_SCALE, spans_int8
 from sparsight.runtime.model import Model
+from sparsight.runtime.network import Network
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
 
@@ -64,12 +65,12 @@ class Stopwatch:
             return self._native(spans_int8, (scores, values, *shared, *spans, np.empty(ABREAST, np.int32)), guess_ns)
         return self._native(self._kernel, (scores, values, *tables.arguments), guess_ns)
 
-    def features_timer(self) -> Timer:
+    def features_timer(self, reader: Network | None = None) -> Timer:
         features, side = self._features, self._features.window
         if self.backend == "numba":
             regions = np.tile(np.array([0, 0, side, side], np.int32), (NUMBA_REPEATS, 1))
-            return _from_python(lambda: features.extract(self._picture, regions))
-        arguments = (self._row.copy(), self._picture, side, 1, side, side, *features.kernel_extras().values())
+            return _from_python(lambda: features.extract(self._picture, regions, reader))
+        arguments = (self._row.copy(), self._picture, side, 1, side, side, *features.kernel_extras(reader).values())
         return self._native(type(features).kernel, arguments, side * side / 2)
 
 
@@ -92,14 +93,19 @@ def side_by_side(timers: Sequence[Timer], rounds: int = 15, bursts: int = 10) ->
 
 
 def host_figures(models: Sequence[Model]) -> tuple[str, list[Figures]]:
-    """What they were timed through, and their times. The models share their features, which are timed once."""
+    """What they were timed through, and their times. Features are timed once for all the models that need the same."""
     card = models[0].card
     watches = {
         tied: Stopwatch(card.features, card.hardware, card.precision, tied)
         for tied in {model.tables.tied for model in models}
     }
     first = next(iter(watches.values()))
-    shared, *times = side_by_side(
-        [first.features_timer(), *(watches[model.tables.tied].network_timer(model.tables) for model in models)]
-    )
-    return first.backend, [Figures(network_ns=round(time, 1), latency_ns=round(shared + time, 1)) for time in times]
+    needs = [card.features.kernel_extras(model.live.network).get("unread") for model in models]
+    readers = {str(need): model.live.network for need, model in zip(needs, models, strict=True)}
+    timers = [watches[model.tables.tied].network_timer(model.tables) for model in models]
+    times = side_by_side([*timers, *map(first.features_timer, readers.values())])
+    shared = dict(zip(readers, times[len(models) :], strict=True))
+    return first.backend, [
+        Figures(network_ns=round(time, 1), latency_ns=round(shared[str(need)] + time, 1))
+        for time, need in zip(times, needs, strict=False)
+    ]

@@ -74,7 +74,9 @@ def _verify_library(model: AnyModel, built: Library) -> str:
         require(np.array_equal(boxes, expected), "the C does not match the model: its boxes differ")
         return f"{len(boxes)} boxes identical"
     library, (frame, regions) = LibraryBackend(model, built), _probe()
-    same = np.array_equal(library.features(frame, regions), model.card.features.extract(frame, regions))
+    same = np.array_equal(
+        library.features(frame, regions), model.card.features.extract(frame, regions, model.live.network)
+    )
     require(same, "the C does not match the model: its features differ")
     tolerance = 0 if model.card.precision == "int8" else float_tolerance(model)
     found = _agree(

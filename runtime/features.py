@@ -21,6 +21,7 @@ from sparsight.runtime.kernels.identity import (
 from sparsight.runtime.kernels.resize import resize_scratch
 from sparsight.runtime.kernels.rows import STRIP
 from sparsight.runtime.kernels.subset import I32, U8, i32
+from sparsight.runtime.network import Network
 
 Task = Literal["face", "car"]
 EdgeThreshold = Annotated[int, msgspec.Meta(ge=0, le=360)]
@@ -66,16 +67,19 @@ class _Features(msgspec.Struct, frozen=True, tag_field="task", forbid_unknown_fi
     kernel: ClassVar[Any]
     _each: ClassVar[Any]
 
-    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
-        """The kernel's arguments after the region: settings, and fresh scratch."""
+    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
+        """The kernel's arguments after the region: settings, and fresh scratch.
+
+        Features that `reader` does not read may then be left out.
+        """
         raise NotImplementedError
 
-    def extract(self, frame: U8, regions: I32) -> U8:
+    def extract(self, frame: U8, regions: I32, reader: Network | None = None) -> U8:
         """Features of regions (x, y, width, height) that lie inside a contiguous grey frame."""
         out = np.empty((len(regions), self.count), np.uint8)
         flat = frame.reshape(-1).view()
         flat.flags.writeable = False  # one compiled form serves read-only frames too
-        type(self)._each(out, flat, frame.shape[1], regions, tuple(self.kernel_extras().values()))
+        type(self)._each(out, flat, frame.shape[1], regions, tuple(self.kernel_extras(reader).values()))
         return out
 
     def of_image(self, image: U8) -> U8:
@@ -94,7 +98,7 @@ class FaceFeatures(_Features, frozen=True, tag="face"):
     kernel = face_features
     _each = _each_face
 
-    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
         pixels, taps = resize_scratch(SIDE)
         return {
             "pixels": np.empty(pixels, np.uint8),
@@ -125,11 +129,14 @@ class CarFeatures(_Features, frozen=True, tag="car"):
     def count(self) -> int:  # type: ignore[override]
         return self.cells * self.cells * self.orientations
 
-    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
-        settings = {"cells": self.cells, "orientations": self.orientations, "threshold": self.edge_threshold}
+    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
+        read = np.arange(self.count) if reader is None else reader.inputs_read
         return {
-            **settings,
+            "cells": self.cells,
+            "orientations": self.orientations,
+            "threshold": self.edge_threshold,
             "floor": self.energy_floor,
+            "unread": (1 << self.cells) - 1 - int(np.bitwise_or.reduce(1 << read // self.shape[1])),
             "sums": np.empty(self.orientations * (STRIP + self.cells), np.int32),
         }
 
@@ -148,7 +155,7 @@ class IdentityFeatures(_Features, frozen=True, tag="identity"):
     kernel = identity_features
     _each = _each_identity
 
-    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
         pixels, taps = resize_scratch(PLANE)
         return {
             "form": (SLOPES if self.slopes else LOCAL_CONTRAST) if self.local_contrast else RAW_PIXELS,
@@ -175,10 +182,10 @@ class VectorFeatures(_Features, frozen=True, tag="vector"):
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         return 1, self.length
 
-    def kernel_extras(self) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
         return {"count": self.length}
 
-    def extract(self, frame: U8, regions: I32) -> U8:
+    def extract(self, frame: U8, regions: I32, reader: Network | None = None) -> U8:
         return np.asarray(frame[regions[:, 1]].take(range(self.length), axis=1, mode="clip") & 127)
 
 

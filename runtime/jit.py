@@ -61,7 +61,11 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     def on_start(self, _: object) -> None:
         if not self.told:
             self.told = True
-            print("Compiling kernels for this CPU. Later runs start at once.", file=sys.stderr, flush=True)
+            print(
+                "Compiling kernels for this CPU. Later runs read them from the cache, if it can be written.",
+                file=sys.stderr,
+                flush=True,
+            )
 
     def on_end(self, _: object) -> None:
         pass

@@ -60,9 +60,17 @@ class Stored:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Refuses to replace a different file, unless `overwrite` is set."""
         path, content = Path(path), self.to_bytes()
-        if not overwrite and holds_other(path, content):
+        if not overwrite and holds_other(path, content) and not self._is_in(path):
             raise SparsightError(f"{path} exists and is not this model; choose another name, or pass --force")
         write_atomically(path, content)
+
+    def _is_in(self, path: Path) -> bool:
+        """Whether the file holds this model, in any version of the format."""
+        try:
+            card, networks = store.decode(path, "model", {self.kind: type(self.card)})
+        except SparsightError:
+            return False
+        return store.encode(self.kind, card, networks) == store.encode(self.kind, self.card, self.networks)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -126,6 +126,10 @@ class Network:
         """The unit that owns each edge."""
         return np.repeat(np.arange(self.units, dtype=np.int32), self.starts[1:] - self.starts[:-1])
 
+    @functools.cached_property
+    def inputs_read(self) -> I32:
+        return np.unique(self.sources[self.sources < self.inputs])
+
     @property
     def edge_weights(self) -> F32:
         return self.weights[self.ties]

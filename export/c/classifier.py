@@ -71,7 +71,7 @@ def classifier_c(model: Model, name: str) -> Sources:
         )
     extras = [
         f"work->{key}" if isinstance(value, np.ndarray) else str(value)
-        for key, value in features.kernel_extras().items()
+        for key, value in features.kernel_extras(model.live.network).items()
     ]
     shaping = "curve_table" if integer else "bias_table"
     arrays = {"values": np.empty(tables.value_count, VALUE_TYPES[tables.precision]), **features.kernel_extras()}

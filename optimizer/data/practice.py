@@ -60,9 +60,10 @@ def people_tiles(splits: Splits, part: Part) -> Tiles:
 
 def practice_tiles(splits: Splits, rng: np.random.Generator, count: int = FACES) -> Tiles:
     faces, (own, labels) = splits.train.features, repeated(splits.train, count, rng)
+    noise = _noise(splits.train)
     others = faces[rng.integers(len(faces), size=round(STRANGERS * len(own)))]
     averages = np.tile(faces.mean(axis=0).astype(np.uint8), (round(AVERAGES * len(own)), 1))
-    strangers = (_disturbed(*kind, _noise(splits.train), rng) for kind in ((others, OTHER_BEND), (averages, 0.0)))
+    strangers = _disturbed(others, OTHER_BEND, noise, rng), _disturbed(averages, 0, noise, rng)
     rows = np.concatenate([own, *strangers])
     targets = _targets(np.pad(labels, (0, len(rows) - len(own)), constant_values=STRANGER), splits.outputs)
     return tiles_with_targets(rows, targets, splits.features.zero, rng.permutation(len(rows)))

@@ -29,6 +29,10 @@ class Part(NamedTuple):
     labels: Indices
 
 
+def joined(*parts: Part) -> Part:
+    return Part(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Splits:
     features: Features
@@ -52,8 +56,7 @@ class Splits:
         return 1 if len(self.names) == 2 and self.features.task != "identity" else len(self.names)
 
     def tiles(self, *parts: Part) -> Tiles:
-        features, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return make_tiles(features, labels, self.features.zero, self.outputs)
+        return make_tiles(*joined(*parts), self.features.zero, self.outputs)
 
     @functools.cached_property
     def digest(self) -> str:

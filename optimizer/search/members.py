@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from sparsight.optimizer.data.practice import made_up_strangers, repeated
-from sparsight.optimizer.data.splits import Part, Splits
+from sparsight.optimizer.data.splits import Part, Splits, joined
 from sparsight.optimizer.training.calibration import calibrate
 from sparsight.runtime.archive import Member
 from sparsight.runtime.backends.compiled import as_logits, network_scores
@@ -31,7 +31,7 @@ def error_rate(model: Model, part: Part) -> float:
 class Assessor:
     def __init__(self, card: Card, splits: Splits) -> None:
         self.card, self._splits, self.train = card, splits, splits.tiles(splits.train)
-        self._held_out = Part(*(np.concatenate(pair) for pair in zip(splits.validation, splits.test, strict=True)))
+        self._held_out = joined(splits.validation, splits.test)
         self.test = splits.test
         if isinstance(card.features, IdentityFeatures) and card.features.local_contrast:
             self.test = repeated(splits.test, TEST_FACES, np.random.default_rng(0))

@@ -131,11 +131,11 @@ def add_run_p(genome: Genome, rng: Rng) -> None:
 
 def _spans(genome: Genome) -> int:
     """How many spans the hidden units' inputs would fill, on average."""
-    return round(genome.mask[: genome.hidden, : genome.inputs].sum() / SPAN / max(genome.hidden, 1))
+    return round(int(genome.mask[: genome.hidden, : genome.inputs].sum()) / SPAN / max(genome.hidden, 1))
 
 
 def _connect_span(genome: Genome, unit: int, rng: Rng) -> None:
-    start = RUN * rng.integers(max(genome.inputs - SPAN, 0) // RUN + 1)
+    start = RUN * int(rng.integers(max(genome.inputs - SPAN, 0) // RUN + 1))
     genome.connect(unit, np.arange(start, min(start + SPAN, genome.inputs)), rng)
 
 

@@ -78,11 +78,11 @@ def as_logits(scores: NDArray[Any]) -> F32:
 class NumbaBackend:
     def __init__(self, model: Model) -> None:
         self._features = model.card.features
-        self._tables = model.tables
+        self._tables, self._network = model.tables, model.live.network
 
     def logits(self, frame: U8, regions: I32) -> F32:
         logits = np.empty((len(regions), self._tables.outputs), np.float32)
         for start in range(0, len(regions), CHUNK):
-            features = self._features.extract(frame, regions[start : start + CHUNK])
+            features = self._features.extract(frame, regions[start : start + CHUNK], self._network)
             logits[start : start + CHUNK] = as_logits(network_scores(self._tables, features, self._features.zero))
         return logits

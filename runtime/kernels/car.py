@@ -27,9 +27,13 @@ def car_features(
     orientations: int,
     threshold: int,
     floor: int,
+    unread: int,
     sums: I32,
 ) -> None:
-    """`cells` x `cells` x `orientations` features of 7 bits. The region is not resized; its border feeds gradients."""
+    """`cells` x `cells` x `orientations` features of 7 bits. The region is not resized; its border feeds gradients.
+
+    `unread` has a bit for each row of cells that no network reads. Those come out as zeros.
+    """
     columns = max(width - 2, 0)
     rows = max(height - 2, 0)
     strip = min(STRIP, columns)
@@ -40,7 +44,8 @@ def car_features(
         for index in range(cells * orientations):
             energies[index] = 0
         cell = 0
-        for start in range(0, columns, STRIP):
+        wanted = 0 if ((unread >> band) & 1) == 1 else columns
+        for start in range(0, wanted, STRIP):
             left = min(start, columns - strip)  # the last strip overlaps, so that it is a full one
             add_edges(
                 sums,

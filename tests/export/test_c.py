@@ -14,6 +14,7 @@ from sparsight.export.c.generate import generate_c
 from sparsight.export.c.text import identifier
 from sparsight.export.verify import verify_c
 from sparsight.optimizer.growth.topology import cascade_network, nguyen_widrow
+from sparsight.runtime.activations import RELU
 from sparsight.runtime.cascade import DetectorModel, Stage
 from sparsight.runtime.features import CarFeatures, IdentityFeatures
 from sparsight.runtime.network import Network
@@ -46,6 +47,10 @@ MODELS = {
     "face nodes float32": lambda: model_of(mixed_network(1), hardware="nodes", precision="float32"),
     "car nodes int8": lambda: model_of(mixed_network(2, 196, 3), CarFeatures(), hardware="nodes"),
     "car connections float32": lambda: model_of(mixed_network(3, 648), CarFeatures(2, 9, 5, 8), precision="float32"),
+    "car of few cells": lambda: model_of(
+        random_network(np.random.default_rng(0), 196, 2, 1, 0.005, (RELU,)), CarFeatures()
+    ),
+    "relu spans int8": lambda: model_of(random_network(np.random.default_rng(0), 400, 10, 1, 0.5, (RELU,))),
     "identity tied int8": tied_model,
     "identity slopes int8": lambda: model_of(mixed_network(4, 1024, 2), IdentityFeatures(slopes=True)),
     "face detector": lambda: load_model("face-tiny"),

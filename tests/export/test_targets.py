@@ -22,7 +22,7 @@ LOCAL = 'compile = "cc -O2 model.c model_self_test.c harness.c posix.c -o progra
 def test_every_target_matches_the_host(target):
     models = [
         model_of(mixed_network(0)),
-        model_of(mixed_network(1, 196, 2), CarFeatures(), hardware="nodes"),
+        model_of(mixed_network(1, 392, 2), CarFeatures(orientations=8), hardware="nodes"),
         model_of(mixed_network(2), precision="float32"),
     ]
     for model in models:

@@ -16,6 +16,7 @@ from sparsight.optimizer.data.scenes import Scene, as_boxes
 from sparsight.optimizer.detection.corpus import Portion
 from sparsight.optimizer.detection.matching import Curve, match
 from sparsight.optimizer.detection.mining import Miner
+from sparsight.optimizer.detection.mosaics import mosaics
 from sparsight.optimizer.reports.evaluation import roc
 from sparsight.runtime.images import read_image, sample_file, to_grey
 
@@ -100,6 +101,34 @@ def test_crops_and_backgrounds_train_too_and_resume_after_a_stage(tmp_path):
     )
     assert tasks[0].startswith("stage 3") and found.rows() == in_c.rows()
     assert (match(Scene(image, as_boxes(boxes)), found.xywh[:3], found.score[:3]).found_at > 0).any()
+
+
+def test_a_mosaics_boxes_cover_its_objects_and_nothing_else():
+    backgrounds = [Scene(np.full((20, 50), level, np.uint8)) for level in range(100)]
+    objects = [Scene(np.full((40, 100), 255, np.uint8), as_boxes([0, 0, 100, 40]))]
+    for mosaic in mosaics(backgrounds, objects, np.random.default_rng(0)):
+        covered = np.zeros(mosaic.grey().shape, bool)
+        for x, y, width, height in mosaic.boxes.astype(int):
+            covered[y : y + height, x : x + width] = True
+        assert covered.sum() == 1000 * len(mosaic.boxes) > 0 and (covered == (mosaic.grey() == 255)).all()
+
+
+def test_crops_of_two_classes_need_no_other_backgrounds(tmp_path):
+    rng = np.random.default_rng(2)
+    scenes = [sign_scene(rng) for _ in range(40)]
+    signs = [
+        cv2.resize(image[y : y + side, x : x + side], (32, 32)) for image, boxes in scenes for x, y, side, _ in boxes
+    ]
+    others = [sign_scene(rng, 0)[0][offset : offset + 32, offset : offset + 32] for offset in [*range(50)] * 2]
+    crops = Crops.from_arrays([*signs, *others], ["sign"] * len(signs) + ["background"] * len(others))
+    model = sparsight.select(sparsight.train_detector(crops, tmp_path, task="car", effort=0.02), max_latency_ns=1e12)
+    tests = [sign_scene(rng) for _ in range(10)]
+    found = [Detector(model).detect(image, 0)[:3] for image, _ in tests]
+    matched = [
+        match(Scene(image, as_boxes(boxes)), one.xywh, one.score)
+        for (image, boxes), one in zip(tests, found, strict=True)
+    ]
+    assert np.concatenate([one.found_at > 0 for one in matched]).mean() >= 0.8
 
 
 @pytest.mark.parametrize("name", ["face-tiny", "car"])

@@ -110,7 +110,7 @@ def test_photographs_are_enrolled_and_their_faults_named_first(tmp_path):
 
 
 @needs_shared
-def test_yale_b_reaches_99_percent(tmp_path):
+def test_yale_b_reaches_99_percent_and_strangers_stay_unknown(tmp_path):
     yale = np.load(SHARED / "identities/yaleb_frontal.npz")
     rows = np.random.default_rng(0).permutation(np.flatnonzero(yale["subject"] <= 10))
     model = sparsight.select(
@@ -120,3 +120,5 @@ def test_yale_b_reaches_99_percent(tmp_path):
         sparsight.evaluate(model, Crops.from_arrays(yale["images"][rows[440:]], yale["subject"][rows[440:]]))["error"]
         <= 0.01
     )
+    strangers = Crops.from_arrays(*(yale[name][yale["subject"] > 10] for name in ("images", "subject")))
+    assert (names(model, strangers) != "unknown").mean() <= 0.05

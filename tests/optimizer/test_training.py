@@ -6,6 +6,7 @@ from sparsight.optimizer.growth.topology import cascade_network, nguyen_widrow
 from sparsight.optimizer.search.references import reference_network
 from sparsight.optimizer.training.adam import Learner
 from sparsight.optimizer.training.calibration import calibrate
+from sparsight.optimizer.training.pruning import best_spans
 from sparsight.optimizer.training.rprop import Schedule, gradient, train
 from sparsight.optimizer.training.tiles import make_tiles
 from sparsight.runtime.activations import RELU, TANH, activate
@@ -62,7 +63,7 @@ def test_gradients_match_finite_differences(kind):
     network = NETWORKS[kind]()
     features, labels, tiles = samples(network)
     parameters, found = np.concatenate([network.weights, network.biases]).astype(float), gradient(network, tiles)
-    assert Plan(network).blocks.heights.max() == (4 if "dense" in kind else 2 if kind == "pairs" else 1)
+    assert Plan(network).blocks.heights.max() == (4 if "dense" in kind else 2 if kind in ("pairs", "tied") else 1)
     for direction in np.random.default_rng(1).normal(size=(6, len(parameters))) * (
         np.random.default_rng(2).random((6, len(parameters))) < 0.3
     ):
@@ -130,3 +131,20 @@ def test_calibration_finds_each_units_range():
         ]
     )
     assert np.allclose(calibrate(network, tiles), np.column_stack([values.min(axis=1), values.max(axis=1)]), atol=1e-3)
+
+
+def test_the_best_spans_are_whole_and_lie_on_the_salient_inputs():
+    saliency = np.zeros((2, 200))
+    saliency[0, 8:40] = saliency[0, 160:192] = saliency[1, 100:164] = 1
+    assert (best_spans(saliency + 0.01, 2) == (saliency > 0)).all()
+
+
+@pytest.mark.parametrize("spans", [False, True])
+def test_pruning_leaves_the_runs_and_units_that_were_asked_for(spans):
+    rng = np.random.default_rng(0)
+    network = random_network(rng, 196, 8, density=1)
+    learner = Learner(network, rng)
+    learner.prune_to(64, samples(network)[2], 20_000, 0.01, None if spans else 3, spans)
+    live = learner.network.live_part()[0]
+    reads = live.matrix(np.ones(len(live.sources), bool))[: live.hidden, :196]
+    assert reads.sum() == 4 * 64 and (reads.sum(axis=1).tolist() == [32] * 8 if spans else live.hidden <= 3)

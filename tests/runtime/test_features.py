@@ -6,6 +6,7 @@ import pytest
 from scipy import ndimage, stats
 from support import portrait, random_regions
 
+from sparsight.optimizer.search.references import one_hidden_layer
 from sparsight.runtime.features import CarFeatures, FaceFeatures, IdentityFeatures
 
 PLAIN = IdentityFeatures(local_contrast=False)  # the resized window, halved
@@ -91,3 +92,11 @@ def test_features_have_seven_bits_and_depend_only_on_their_region(features):
         (features.of_image(frame[y : y + h, x : x + w]) == row).all()
         for (x, y, w, h), row in zip(regions, rows, strict=True)
     )
+
+
+def test_rows_of_cells_that_a_network_does_not_read_are_not_computed():
+    reads = np.zeros((2, 7, 28), bool)
+    reads[0, 1, 3], reads[1, 4] = True, True
+    network, region = one_hidden_layer(reads.reshape(2, -1), 1, np.random.default_rng(0)), np.int32([[150, 50, 99, 99]])
+    whole, partial = (CarFeatures().extract(portrait(), region, reader).reshape(7, 28) for reader in (None, network))
+    assert whole.any(axis=1).all() and (partial == whole * reads.any(axis=(0, 2))[:, None]).all()
