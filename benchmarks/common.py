@@ -110,18 +110,18 @@ def print_table(title, rows):
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)
 
 
+# A child inherits its parent's peak memory, so a small process stands between.
+_LAUNCHER = """import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, file=sys.stderr)"""
+
+
 def run_command(*arguments, **options):
     """Seconds, peak megabytes and the output of one `sparsight` command."""
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "sparsight", *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, **options)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-        assert status == 0, command
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        return seconds, usage.ru_maxrss / 1024, output.read()
+    command = [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "sparsight", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, **options)
+    return *map(float, done.stderr.split()), done.stdout
 
 
 def run_parts(parts, description):

@@ -130,8 +130,13 @@ def timed_front(models, splits):
 
 
 def time_ratio(theirs, own):
-    """For each of their members, its time over that of our fastest with no more error. The median of those."""
-    return np.median([nanoseconds / own[own[:, 1] <= error, 0].min(initial=np.inf) for nanoseconds, error in theirs])
+    """At the error of each of their members, the time of their fastest that reaches it over that of ours. The median
+    of those."""
+
+    def fastest(front, error):
+        return front[front[:, 1] <= error, 0].min(initial=np.inf)
+
+    return np.median([fastest(theirs, error) / fastest(own, error) for error in theirs[:, 1]])
 
 
 def members(run):

@@ -189,14 +189,14 @@ def speed(data, _):
 
 
 def pruning_and_strangers(data, folder):
-    """The pruned network is the quickest within half a point of the most accurate on D_test."""
+    """The pruned network is the most accurate on D_test among those that take under 45% of the time."""
     rows = []
     for seed in range(REPEATS):
         images, labels, learning, test = yale(data, seed)
         crops, unseen = (Crops.from_arrays(images[part], labels[part]) for part in (learning, test))
         grown = sparsight.select(sparsight.grow(crops, folder / f"grown{seed}", seed=seed))
-        run = sparsight.optimize(crops, folder / f"pruned{seed}", start=grown, generations=40, seed=seed)
-        pruned = sparsight.select(run, max_error=run.front[-1].error_test + 0.005)
+        run = sparsight.optimize(crops, folder / f"pruned{seed}", start=grown, generations=20, seed=seed)
+        pruned = sparsight.select(run, max_latency_ns=0.45 * run.info.reference.latency_ns)
         for kind, model in {"Grown": grown, "Pruned": pruned}.items():
             names = np.array([Identifier(model).names(image, [0, 0, 32, 32])[0] for image in images])
             rows.append(

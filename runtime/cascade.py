@@ -169,6 +169,11 @@ class DetectorModel(Stored):
     def equalising(self) -> bool:
         return any(stage.equalised for stage in self.card.stages)
 
+    @property
+    def kernel_kinds(self) -> tuple[int, Any]:
+        """The scan's `map_kind` and `equalising`. With None for 0, numba does not compile the equalised path."""
+        return self.card.geometry.map_kind, 1 if self.equalising else None
+
     def capacity(self, width: int, height: int) -> int:
         return hit_capacity(width, height, self.card.least_capacity)
 

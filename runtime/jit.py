@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
 
 from sparsight.runtime.files import cache_folder
@@ -32,13 +33,23 @@ def _source_digest(module_name: str) -> str:
     return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()[:16]
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba sets up its whole compiler before it loads cached code, which is half of a short command's time. Kernels
+    that allocate nothing need none of it."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def _compile(function: Function, **options: bool) -> Function:
     # Numba reads CACHE_DIR when it wraps a function, so the user's own kernels keep their folder.
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_folder() / "numba" / _source_digest(function.__module__))
     try:
-        wrap = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
+        wrap = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
         compiled = wrap(function)
+        compiled._cache = _QuickCache(function)
     finally:
         numba.config.CACHE_DIR = users_folder
     resolve = compiled.get_call_template

@@ -143,9 +143,9 @@ class Plan:
             unit += BLOCK_HEIGHT if dense[unit] else 1
         partners = list(range(len(rest)))
         if 1 < len(rest) <= MOST_PAIRED:
-            rows = reads[rest].astype(np.float32)
-            both = rows.sum(axis=1) + rows.sum(axis=1)[:, None]
-            density = both / np.maximum(2 * (both - rows @ rows.T), 1)
+            rows = np.packbits(reads[rest], axis=1)  # a matrix product would wake BLAS's threads, which then spin
+            either = np.bitwise_count(rows[:, None] | rows).sum(axis=2)
+            density = np.add.outer(either.diagonal(), either.diagonal()) / np.maximum(2 * either, 1)
             np.fill_diagonal(density, PAIR_DENSITY)
             partners = density.argmax(axis=1).tolist()
         for index, partner in enumerate(partners):

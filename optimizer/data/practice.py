@@ -38,10 +38,10 @@ def _noise(part: Part) -> float:
     return NOISE * float(part.features[:1000].std())
 
 
-def repeated(part: Part, count: int, rng: np.random.Generator) -> Part:
+def repeated(part: Part, count: int, rng: np.random.Generator, noisier: float = 1.0) -> Part:
     """At least `count` faces, each as another photograph of that person might be."""
     own = np.arange(max(count, len(part.labels))) % len(part.labels)
-    return Part(_disturbed(part.features[own], SAME_BEND, _noise(part), rng), part.labels[own])
+    return Part(_disturbed(part.features[own], SAME_BEND, noisier * _noise(part), rng), part.labels[own])
 
 
 def made_up_strangers(part: Part, count: int, rng: np.random.Generator) -> U8:

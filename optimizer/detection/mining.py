@@ -145,14 +145,7 @@ class Miner:
         stages = self.model.cascade.stages.copy()
         stages[STAGE_OUTPUTS::STAGE_COLUMNS] = 1  # boxes stay on their windows
         work.tally[:] = 0
-        scan_view(
-            self.model.cascade._replace(stages=stages),
-            as_frame(image),
-            view,
-            work,
-            geometry.map_kind,
-            int(self.model.equalising),
-        )
+        scan_view(self.model.cascade._replace(stages=stages), as_frame(image), view, work, *self.model.kernel_kinds)
         corners = work.hits[: work.tally[0] * HIT_LENGTH].reshape(-1, HIT_LENGTH)[:, 1:3]
         first, step = self._boxes(view, np.array([[0, 0], [1, 1]]))[:, :2]
         return np.asarray(np.rint((corners - first) / (step - first)), np.intp)

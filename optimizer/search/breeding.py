@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,11 +13,13 @@ from sparsight.optimizer.search.operators import apply_operators, draw_operators
 from sparsight.optimizer.search.references import one_hidden_layer, reference_network, reinitialised
 from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.training.adam import Learner
+from sparsight.optimizer.training.pruning import widened
 from sparsight.optimizer.training.rprop import Schedule, Trained, train
 from sparsight.optimizer.training.tiles import Tiles
 from sparsight.runtime.activations import LOGISTIC, RELU
-from sparsight.runtime.kernels.dots import ABREAST, SPAN
+from sparsight.runtime.kernels.dots import ABREAST, RUN, SPAN
 from sparsight.runtime.network import Network
+from sparsight.runtime.plan import round_up
 
 Rng = np.random.Generator
 Offspring = tuple[Trained, Sequence[str]]  # and the operators that made it
@@ -92,6 +95,8 @@ class SeededBreeder(Breeder):
     FOUNDER_SAMPLES, CHILD_SAMPLES = 6000, 1200  # for each of `settings.epochs`
     RATE, DECAY = 0.02, 0.25
     LEAST_RUNS = 6
+    REFERENCE_SHARE = 0.9  # the founders past this keep the reference's units, or the start's fields
+    START_SPANS = 8  # for each unit that is kept of a given network
     RUN_FOUNDERS = 4  # where spans are quick, one founder in so many is still pruned by runs
     SPAN_GAIN = 2.5  # spans give this many times the weights in the same time
 
@@ -121,33 +126,51 @@ class SeededBreeder(Breeder):
         weights = rng.normal(size=len(network.weights)) / np.sqrt(np.diff(network.starts))[network.targets]
         return dataclasses.replace(network, weights=weights.astype(np.float32), activations=activations)
 
+    def _runs(self, most: int, share: float) -> int:
+        least = min(self.LEAST_RUNS * self.splits.outputs, most / 4)
+        return round(least * math.pow(most / least, share))
+
+    def _new(self, share: float, spans: bool, rng: Rng) -> tuple[Network, int | None]:
+        """An untrained founder, and the runs to prune it to. `share` goes from 0 for the smallest to 1."""
+        inputs, outputs = self.splits.features.count, self.splits.outputs
+        reference = self._rectified(self._fresh(rng), rng)
+        runs = self._runs(Learner(reference, rng).runs, share)
+        if self.settings.by_nodes:
+            hidden = round(32**share)
+        elif share >= self.REFERENCE_SHARE:
+            return reference, runs
+        else:  # few wide units are faster than many narrow ones, and pruning finds their fields
+            hidden = max(round(np.sqrt(runs) * rng.uniform(0.4, 0.9)), outputs)
+        if spans:
+            hidden, runs = ABREAST * max(round(hidden / ABREAST), 1), round(self.SPAN_GAIN * runs)
+        dense = self._rectified(one_hidden_layer(np.ones((hidden, inputs), bool), outputs, rng), rng)
+        return dense, None if self.settings.by_nodes else runs
+
+    def _from_start(self, start: Network, share: float, spans: bool, rng: Rng, samples: int) -> tuple[Network, int]:
+        """The given network with fewer units, since a unit takes the time of many runs; and the runs to prune it to."""
+        activations = np.where(np.arange(start.units) < start.hidden, start.activations, LOGISTIC)
+        learner = self._learner(dataclasses.replace(start, activations=activations), rng)
+        runs = self._runs(most := learner.runs, share)
+        hidden = round(start.outputs + start.hidden * (runs / most) ** 1.5)
+        hidden = round_up(hidden, ABREAST) if spans else hidden
+        learner.prune_to(most, self._noisy, samples // 4, self.RATE, hidden)
+        network = learner.network.live_part()[0]
+        if spans and network.hidden:
+            return widened(network), hidden * self.START_SPANS * SPAN // RUN
+        return network, runs
+
     def founder(self, number: int) -> Offspring:
         settings, rng = self.settings, stream(self.settings, OFFSPRING, number)
         share, samples = 1 - number / max(settings.population - 1, 1), self.FOUNDER_SAMPLES * settings.epochs
-        inputs, outputs = self.splits.features.count, self.splits.outputs
-        network = self.start or self._rectified(self._fresh(rng), rng)
-        activations = np.where(np.arange(network.units) < network.hidden, network.activations, LOGISTIC)
-        network = dataclasses.replace(network, activations=activations)  # outputs learn on cross-entropy
-        most = inputs * 8 if settings.by_nodes else Learner(network, rng).runs
-        least = min(self.LEAST_RUNS * outputs, most / 4)
-        runs = round(least * (most / least) ** share)
-        spans = (
-            settings.by_spans and not self.start and share < 0.9 and inputs >= SPAN and number % self.RUN_FOUNDERS > 0
+        spans = settings.by_spans and share < self.REFERENCE_SHARE and number % self.RUN_FOUNDERS > 0
+        spans = spans and self.splits.features.count >= SPAN
+        network, runs = (
+            self._from_start(self.start, share, spans, rng, samples) if self.start else self._new(share, spans, rng)
         )
-        if not self.start and (settings.by_nodes or share < 0.9):
-            # Few wide units are faster than many narrow ones, and pruning finds their fields.
-            hidden = (
-                round(32**share) if settings.by_nodes else max(round(np.sqrt(runs) * rng.uniform(0.4, 0.9)), outputs)
-            )
-            if spans:
-                hidden, runs = ABREAST * max(round(hidden / ABREAST), 1), round(self.SPAN_GAIN * runs)
-            network = self._rectified(one_hidden_layer(np.ones((hidden, inputs), bool), outputs, rng), rng)
         learner = self._learner(network, rng)
         learner.learn(self._noisy, samples // 6, self.RATE, self.RATE)
-        if self.start or not settings.by_nodes:
-            # A unit takes the time of many runs, so a given network loses units faster than runs.
-            units = round(outputs + network.hidden * (runs / most) ** 1.75) if self.start else None
-            learner.prune_to(runs, self._noisy, samples // 2, self.RATE, units, spans)
+        if runs:
+            learner.prune_to(runs, self._noisy, samples // 2, self.RATE, spans=spans and network.hidden > 0)
         learner.learn(self._noisy, samples // 3, self.RATE, 0)
         live = learner.network.live_part()[0]
         return self._scored(live if len(live.sources) else network), ()

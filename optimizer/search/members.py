@@ -15,7 +15,8 @@ from sparsight.runtime.kernels.subset import F32, U8
 from sparsight.runtime.model import Card, Model, ScanLogits
 from sparsight.runtime.network import Network
 
-TEST_FACES = 600  # people have so few that a poor network often names them all, so they are repeated, disturbed
+# People have so few faces in D_test that a poor network often names them all. So they are repeated, bent and noisy.
+TEST_FACES, TEST_NOISE = 1500, 1.5
 CAUTION = 0.5  # the default confidence, on the way from a stranger's half to the enrolled faces' lower quartile
 
 
@@ -29,12 +30,13 @@ def error_rate(model: Model, part: Part) -> float:
 
 
 class Assessor:
-    def __init__(self, card: Card, splits: Splits) -> None:
+    def __init__(self, card: Card, splits: Splits, strict: bool = False) -> None:
+        """With `strict`, people are judged on a disturbed D_test."""
         self.card, self._splits, self.train = card, splits, splits.tiles(splits.train)
         self._held_out = joined(splits.validation, splits.test)
         self.test = splits.test
-        if isinstance(card.features, IdentityFeatures) and card.features.local_contrast:
-            self.test = repeated(splits.test, TEST_FACES, np.random.default_rng(0))
+        if strict and isinstance(card.features, IdentityFeatures) and card.features.local_contrast:
+            self.test = repeated(splits.test, TEST_FACES, np.random.default_rng(0), TEST_NOISE)
         self._objects = Part(*(column[splits.test.labels == 1] for column in splits.test))
 
     def model(self, network: Network) -> Model:

@@ -216,7 +216,7 @@ def initial_probabilities(settings: Settings) -> dict[str, float]:
             "connections"
         )
         names = ["delete-node", *(["add-node-dense"] if settings.by_nodes else runs), "jog-weights"]
-        if settings.by_spans and not settings.start_digest:
+        if settings.by_spans:
             names = ["add-span", "delete-span", "move-span", "add-group", "delete-group", "delete-run-P", "jog-weights"]
         return dict.fromkeys(names, 1 / len(names))
     if settings.by_nodes:

@@ -65,7 +65,7 @@ class Search:
             origin=f"{settings.method} search on data {splits.digest} with seed {settings.seed}",
             data_terms=settings.data_terms,
         )
-        self._assessor = Assessor(card, splits)
+        self._assessor = Assessor(card, splits, strict=True)
         self._archive: list[tuple[Member, Network]] = []
         if stored and checkpoint:
             self._resume(stored, checkpoint)

@@ -40,3 +40,14 @@ def best_span_edges(network: Network, saliency: Floats, runs: int) -> NDArray[np
     spans = max(round(runs * RUN / SPAN / network.hidden), 1)
     kept = best_spans(network.matrix(saliency)[:, : network.inputs], spans)
     return (network.sources >= network.inputs) | kept[network.targets, np.minimum(network.sources, network.inputs - 1)]
+
+
+def widened(network: Network) -> Network:
+    """With every hidden unit reading all inputs, the new ones by zero weights, and no other hidden unit.
+
+    Pruning can then fill the spans that a narrow field would leave mostly empty.
+    """
+    mask = network.matrix(np.ones(len(network.sources), bool))
+    mask[: network.hidden] = np.arange(mask.shape[1]) < network.inputs
+    weights = network.matrix(network.edge_weights)
+    return Network.from_matrix(mask, weights, network.biases, network.outputs, network.activations)

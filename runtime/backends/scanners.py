@@ -79,7 +79,7 @@ class NumbaScanner(Scanner):
     def __init__(self, model: DetectorModel, threads: int = 1, *, timed: bool = False) -> None:
         super().__init__(model, threads)
         self._local, self._timed = threading.local(), timed
-        self._kinds = model.card.geometry.map_kind, int(model.equalising)
+        self._kinds = model.kernel_kinds
 
     def _workspace(self, frame: Frame, min_size: int) -> Workspace:
         width, height, least = getattr(self._local, "fits", (0, 0, 0))

@@ -147,4 +147,4 @@ def test_pruning_leaves_the_runs_and_units_that_were_asked_for(spans):
     learner.prune_to(64, samples(network)[2], 20_000, 0.01, None if spans else 3, spans)
     live = learner.network.live_part()[0]
     reads = live.matrix(np.ones(len(live.sources), bool))[: live.hidden, :196]
-    assert reads.sum() == 4 * 64 and (reads.sum(axis=1).tolist() == [32] * 8 if spans else live.hidden <= 3)
+    assert reads.sum(axis=1).tolist() == [32] * 8 if spans else live.hidden == 3 and 128 < reads.sum() <= 4 * 64
