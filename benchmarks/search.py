@@ -163,24 +163,22 @@ def cluster(data, folder):
     from distributed import LocalCluster
 
     crops, rows = cbcl(data), []
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
-        for method in "seeded", "tm":
-            times = {}
-            for name, scheduler in ("Threads, s", None), ("Dask, s", workers.scheduler_address):
-                for generations in 1, 200:  # the first loads the kernels
-                    start = time.perf_counter()
-                    sparsight.optimize(
-                        crops,
-                        folder / "run",
-                        method=method,
-                        cost="connections",
-                        generations=generations,
-                        scheduler=scheduler,
-                        force=True,
-                    )
-                    times[name] = time.perf_counter() - start
-            rows.append({"Method": method, **times, "Dask adds, %": 100 * (times["Dask, s"] / times["Threads, s"] - 1)})
-    print_table("The paper's budget, with scheduler and two workers on the same two cores", rows)
+
+    def seconds(method, **where):
+        for generations in 1, 200:  # the first loads the kernels
+            start = time.perf_counter()
+            sparsight.optimize(
+                crops, folder / "run", method=method, cost="connections", generations=generations, force=True, **where
+            )
+        return time.perf_counter() - start
+
+    for count in 1, 2:
+        with LocalCluster(n_workers=count, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
+            for method in "seeded", "tm":
+                alone, spread = seconds(method, jobs=count), seconds(method, scheduler=workers.scheduler_address)
+                times = {"Threads, s": alone, "Dask, s": spread, "Dask adds, %": 100 * (spread / alone - 1)}
+                rows.append({"Workers or threads": count, "Method": method, **times})
+    print_table("The paper's budget. Two workers share their cores with the scheduler and the search", rows)
 
 
 if __name__ == "__main__":

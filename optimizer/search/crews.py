@@ -1,7 +1,9 @@
 """Who breeds: this machine's threads, or a Dask cluster. Costs are always found here, in one place."""
 
 import importlib.util
+import math
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -18,7 +20,7 @@ from sparsight.runtime.network import Network
 Calls = Sequence[tuple[Any, ...]]
 Finish = Callable[[Any, Any], Any]  # takes a call's first argument and its result
 
-CONNECT_SECONDS, WORKER_SECONDS = 10, 60
+CONNECT_SECONDS, WORKER_SECONDS, RECOUNT_SECONDS = 10, 60, 2
 
 
 class Crew(Protocol):
@@ -61,24 +63,42 @@ class Cluster:
 
 
 class ClusterCrew:
+    """Each worker has a breeder of its own, which draws its tasks to it. A lost one is made again elsewhere."""
+
     def __init__(self, cluster: Cluster, settings: Settings, splits: Splits, start: Network | None) -> None:
-        self._cluster = cluster
-        self._breeder = cluster.client.submit(
-            _remote_breeder, msgspec.json.encode(settings), cluster.data(splits), pickle.dumps(start), pure=False
-        )
+        self._client = cluster.client
+        self._recipe = msgspec.json.encode(settings), cluster.data(splits), pickle.dumps(start)
+        self._breeders: dict[str, Any] = {}
+        self._seats: list[Any] = []  # a breeder for each thread of the cluster
+        self._counted = -math.inf
+        self._tasks: list[Any] = []
+
+    def _count_workers(self) -> None:
+        self._counted, threads = time.monotonic(), self._client.nthreads()
+        for worker in threads.keys() - self._breeders.keys():
+            self._breeders[worker] = self._client.submit(
+                _remote_breeder, *self._recipe, workers=[worker], allow_other_workers=True, pure=False
+            )
+        self._seats = [self._breeders[worker] for worker, count in threads.items() for _ in range(count)] or self._seats
 
     def map(self, method: str, calls: Calls, finish: Finish) -> Iterator[Any]:
         """A task for each thread of the cluster, since a task costs about as much as a small individual."""
-        client, count = self._cluster.client, min(self._cluster.threads, len(calls))
-        tasks = [
-            client.submit(_breed, self._breeder, method, pickle.dumps(calls[first::count]), pure=False)
-            for first in range(count)
+        if time.monotonic() - self._counted > RECOUNT_SECONDS:
+            self._count_workers()
+        require(self._seats, "the cluster has no workers left. The same command resumes")
+        client, count = self._client, min(len(self._seats), len(calls))
+        # Calls come largest first, so they are dealt back and forth.
+        seats = [min(index % (2 * count), (-1 - index) % (2 * count)) for index in range(len(calls))]
+        dealt = [
+            pickle.dumps([call for call, own in zip(calls, seats, strict=True) if own == seat]) for seat in range(count)
         ]
+        # Dask sends a message every 10 ms at most. So the tasks go as one, and only then are the last ones released.
+        self._tasks = tasks = client.map(_breed, self._seats[:count], [method] * count, dealt, pure=False)
 
         def results() -> Iterator[Any]:
-            shares = [pickle.loads(share) for share in client.gather(tasks)]
-            for index, call in enumerate(calls):
-                yield finish(call[0], shares[index % count][index // count])
+            shares = [iter(pickle.loads(share)) for share in client.gather(tasks)]
+            for call, seat in zip(calls, seats, strict=True):
+                yield finish(call[0], next(shares[seat]))
 
         return results()
 
