@@ -172,14 +172,14 @@ def speed(data, _):
     def in_sparsight(practice):
         plain = [make_tiles(rows[part], own[part], 64, 10) for part in (slice(370), slice(370, None))]
         given = tiles(images[shuffled[:370]], own[:370], growth_settings({})) if practice else (*plain, 10)
-        *_, network = stages(growth_settings({}), *given)
+        *_, network = stages(growth_settings({} if practice else {"epochs": 100}), *given)
         return accuracy(network, rows[370:], own[370:])
 
     results = []
     trainers = {
-        "PyTorch, 370 faces": in_torch,
-        "Sparsight, 370 faces": lambda: in_sparsight(False),
-        "Sparsight, with the default's 3420 made from them": lambda: in_sparsight(True),
+        "PyTorch, 370 faces, 100 epochs": in_torch,
+        "Sparsight, the same": lambda: in_sparsight(False),
+        "Sparsight's default: 3420 faces made from them, 50 epochs": lambda: in_sparsight(True),
     }
     for name, grow in trainers.items():
         grow()

@@ -33,9 +33,9 @@ def saved(crops, path, copies=1):
 def budget(data, folder):
     """25 individuals, 200 generations and up to 100 epochs on CBCL, by the command line."""
     path, times, found = saved(cbcl(data), folder / "cbcl.npz"), [], []
-    for method in "seeded", "tm":
+    for method, cost in ("seeded", "latency"), ("tm", "connections"):
         run_command("optimize", path, "-o", folder / "warm", "--generations", 1, "--method", method, "--force")
-        seconds, megabytes, _ = run_command("optimize", path, "-o", folder / method, "--method", method)
+        seconds, megabytes, _ = run_command("optimize", path, "-o", folder / method, "--method", method, "--cost", cost)
         run = Run.load(folder / method)
         gaps = [
             abs(member.latency_ns / sparsight.measure(run.model(member)).latency_ns - 1) for member in run.front[::2]

@@ -42,8 +42,12 @@ class Detections:
 
 def intersections(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     """The area that each of `first` shares with each of `second`."""
-    ends = np.minimum((first[:, :2] + first[:, 2:])[:, None], second[:, :2] + second[:, 2:])
-    return np.asarray(np.maximum(ends - np.maximum(first[:, None, :2], second[:, :2]), 0).prod(axis=2))
+
+    def along(axis: int) -> NDArray[np.float64]:
+        ends = np.minimum.outer(first[:, axis] + first[:, axis + 2], second[:, axis] + second[:, axis + 2])
+        return np.asarray(np.maximum(ends - np.maximum.outer(first[:, axis], second[:, axis]), 0))
+
+    return along(0) * along(1)
 
 
 def areas(boxes: Boxes) -> NDArray[np.float64]:

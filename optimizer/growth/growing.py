@@ -30,7 +30,7 @@ class GrowthSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     variant: Variant = 551
     symmetric: bool = False
     layers: Annotated[int, Meta(ge=0, le=16)] = 3
-    epochs: Annotated[int, Meta(ge=1, le=100_000)] = 100  # for each stage
+    epochs: Annotated[int, Meta(ge=1, le=100_000)] = 50  # for each stage
     stop_mse: Annotated[float, Meta(ge=0)] = 0.0  # a stage ends at this training error
     initial_gain: Annotated[float, Meta(gt=0, le=10)] = 0.1  # scales Nguyen-Widrow's weights
     new_step: Step = 0.02  # Rprop's first step for a new weight, and for one that was trained before
@@ -49,6 +49,7 @@ class GrowthSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
 
 PAPER = {
+    "epochs": 100,
     "stop_mse": 0.03,
     "initial_gain": 1.0,
     "new_step": 0.1,
