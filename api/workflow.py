@@ -89,10 +89,12 @@ def grow(
 
     `photos` says if faces must first be found; None looks to see.
     """
+    from sparsight.optimizer.data.sources import as_crops
     from sparsight.optimizer.growth import growing
 
     growing.growth_settings(settings)  # a wrong setting is named before any photograph is read
-    return growing.grow(_faces_of(data, photos), Path(run), settings, force, progress)
+    faces = _faces_of(given := as_crops(data), photos)
+    return growing.grow(faces, Path(run), settings, force, progress, detected=faces is not given)
 
 
 def train_detector(

@@ -15,7 +15,7 @@ from sparsight.optimizer.reports.figures import COLOURS, new_figure, save_figure
 from sparsight.optimizer.training.tiles import make_tiles
 
 REPEATS = 5
-DEFAULT_FEATURES = growth_settings({}).features
+DEFAULT_FEATURES = growth_settings({}).features()
 PAPER = {  # accuracy on frontal faces after each stage
     (551, False): (95.7, 96.5, 99.5, 99.0),
     (662, False): (93.5, 95.0, 99.2, 99.1),
@@ -40,10 +40,10 @@ def features(images, kind=DEFAULT_FEATURES):
 
 def tiles(images, labels, settings):
     """A sixth chooses the epoch; the paper's preset learns from all, and keeps its last."""
-    rows, held = features(images, settings.features), np.arange(len(labels)) % 6 == 0
+    rows, held = features(images, settings.features()), np.arange(len(labels)) % 6 == 0
     learning, choosing = (Part(rows[part], labels[part]) for part in (~held | (not settings.keep_best), held))
     names = tuple(map(str, range(labels.max() + 1)))
-    return *lessons(settings, Splits(settings.features, names, learning, *[choosing] * 3)), len(names)
+    return *lessons(settings, Splits(settings.features(), names, learning, *[choosing] * 3)), len(names)
 
 
 def accuracy(network, rows, labels):
@@ -54,7 +54,7 @@ def accuracies(images, labels, learning, test, **options):
     """Weights and accuracy after each stage."""
     settings = growth_settings(options)
     rows, grown = (
-        features(images[test], settings.features),
+        features(images[test], settings.features()),
         stages(settings, *tiles(images[learning], labels[learning], settings)),
     )
     return [(network.connections, accuracy(network, rows, labels[test])) for network in grown]

@@ -38,14 +38,14 @@ class GrowthSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     max_step: Annotated[float, Meta(gt=0, le=50)] = 0.05
     keep_best: bool = True  # a stage keeps its best epoch on training and validation data, and not its last
     local_contrast: bool = True  # false gives the paper's plain pixels, learned as they are
-    slopes: bool = True  # see `IdentityFeatures`
+    slopes: bool | None = None  # see `features`
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
     split_seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
     data_terms: str = ""
 
-    @property
-    def features(self) -> IdentityFeatures:
-        return IdentityFeatures(self.local_contrast, self.slopes)
+    def features(self, detected: bool = False) -> IdentityFeatures:
+        """Slopes are far quicker, but need faces better aligned than a detector's boxes are."""
+        return IdentityFeatures(self.local_contrast, not detected if self.slopes is None else self.slopes)
 
 
 PAPER = {
@@ -134,14 +134,20 @@ def grow(
     options: dict[str, Any],
     force: bool = False,
     progress: Callable[[str, float], None] | None = None,
+    detected: bool = False,
 ) -> Run:
-    """A folder that holds the run already gives it back. Settings that are not given are then the run's own."""
+    """A folder that holds the run already gives it back. Settings that are not given are then the run's own.
+
+    `detected` says that a detector cut the crops.
+    """
     settings = growth_settings(options)
     stored = Run.load(folder) if claim(folder, RUN_FILE, force) else None
     if stored:
         require(stored.info.kind == "growth", f"{folder} holds a run that another command made; choose another folder")
     splits = split(
-        crops, stored.info.card.features if stored and stored.info.card else settings.features, settings.split_seed
+        crops,
+        stored.info.card.features if stored and stored.info.card else settings.features(detected),
+        settings.split_seed,
     )
     if stored:
         before = stored.state(_Grown)
