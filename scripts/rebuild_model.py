@@ -24,7 +24,7 @@ GTI_SOURCES = (0, 1, 2, 3, 5)  # the KITTI crops overlap the test frames, and th
 BUDGETS = {
     "face": ["--max-latency", "3ms"],
     "face-tiny": ["--target", "cortex-m4", "--max-instructions", "12.5M", "--max-flash", "32kB"],
-    "car": ["--set", "level_ratio=1.2", "--max-latency", "12ms"],
+    "car": ["--set", "level_ratio=1.2", "--max-latency", "30ms"],
 }
 
 
