@@ -32,6 +32,7 @@ def mosaics(backgrounds: list[Scene], objects: list[Scene], rng: np.random.Gener
     """Objects among the backgrounds show windows that are half on one, or between two."""
     if not backgrounds:
         return []
-    height, width = np.minimum(np.median([scene.grey().shape for scene in backgrounds], axis=0), SIDE // 2).astype(int)
+    shape = np.median([scene.grey().shape for scene in objects or backgrounds], axis=0)  # objects keep their shape
+    height, width = np.ceil(shape * min(SIDE / 2 / shape.max(), 1)).astype(int)
     count = min(USES * len(backgrounds) * width * height // SIDE**2 + 2, MOST)
     return [_mosaic(backgrounds, objects, (int(width), int(height)), rng) for _ in range(count)]

@@ -104,13 +104,13 @@ def test_crops_and_backgrounds_train_too_and_resume_after_a_stage(tmp_path):
 
 
 def test_a_mosaics_boxes_cover_its_objects_and_nothing_else():
-    backgrounds = [Scene(np.full((20, 50), level, np.uint8)) for level in range(100)]
+    backgrounds = [Scene(np.full((30, 30), level, np.uint8)) for level in range(100)]
     objects = [Scene(np.full((40, 100), 255, np.uint8), as_boxes([0, 0, 100, 40]))]
     for mosaic in mosaics(backgrounds, objects, np.random.default_rng(0)):
         covered = np.zeros(mosaic.grey().shape, bool)
         for x, y, width, height in mosaic.boxes.astype(int):
             covered[y : y + height, x : x + width] = True
-        assert covered.sum() == 1000 * len(mosaic.boxes) > 0 and (covered == (mosaic.grey() == 255)).all()
+        assert covered.sum() == 4000 * len(mosaic.boxes) > 0 and (covered == (mosaic.grey() == 255)).all()
 
 
 def test_crops_of_two_classes_need_no_other_backgrounds(tmp_path):
