@@ -130,13 +130,14 @@ class CarFeatures(_Features, frozen=True, tag="car"):
         return self.cells * self.cells * self.orientations
 
     def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
-        read = np.arange(self.count) if reader is None else reader.inputs_read
+        every = (1 << self.cells) - 1
+        read = every if reader is None else int(np.bitwise_or.reduce(1 << reader.inputs_read // self.shape[1]))
         return {
             "cells": self.cells,
             "orientations": self.orientations,
             "threshold": self.edge_threshold,
             "floor": self.energy_floor,
-            "unread": (1 << self.cells) - 1 - int(np.bitwise_or.reduce(1 << read // self.shape[1])),
+            "unread": every - read,
             "sums": np.empty(self.orientations * (STRIP + self.cells), np.int32),
         }
 

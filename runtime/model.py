@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
@@ -22,6 +22,7 @@ from sparsight.runtime.quantise import IntegerNetwork, quantise
 from sparsight.runtime.tables import Precision, Tables, pack
 
 Fraction = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 _Logit = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
 ScanLogits = tuple[_Logit, _Logit]  # in a scan, a hit is above the first, and a typical object's is at the second
@@ -133,3 +134,9 @@ def converted(values: object, record: type[store.Header]) -> store.Header:
         return msgspec.convert(msgspec.to_builtins(values, enc_hook=lambda number: number.item()), record)
     except (msgspec.ValidationError, AttributeError) as error:
         raise SparsightError(f"wrong setting: {str(error).replace('`$.', '`')}") from error
+
+
+def with_options(base: Settings, *layers: dict[str, Any]) -> Settings:
+    """Settings with each layer of options laid over them in turn. An option of None is not given."""
+    given = {name: value for layer in layers for name, value in layer.items() if value is not None}
+    return converted(msgspec.structs.asdict(base) | given, type(base))

@@ -5,7 +5,7 @@ import numpy as np
 from sparsight.export.onnx.graph import Tensor
 from sparsight.runtime.features import CarFeatures, Features, IdentityFeatures
 from sparsight.runtime.kernels.face import AREA, PLANE_NORM, PLANE_X, PLANE_Y, RANK_SCALE, SIDE
-from sparsight.runtime.kernels.identity import LOG_LEVELS, OCTAVE_LEVELS, PLANE, SLOPE_GAIN
+from sparsight.runtime.kernels.identity import LOG_LEVELS, OCTAVE_LEVELS, PLANE, SLOPE_GAIN, SLOPE_LIMIT
 from sparsight.runtime.kernels.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
 from sparsight.runtime.kernels.maps import CONTRAST_HALO, REACH
 from sparsight.runtime.kernels.resize import SAMPLES_PER_PIXEL
@@ -64,7 +64,7 @@ def _identity(pixels: Tensor, features: IdentityFeatures) -> Tensor:
     levels = pixels.graph.tensor(table.astype(np.float32)).op("Gather", window.cast(np.int64))
     if features.slopes:
         below = levels.op("Gather", np.minimum(np.arange(PLANE, dtype=np.int64) + 1, PLANE - 1), axis=1)
-        window = ((below - levels) * SLOPE_GAIN + 64).op("Clip", 1, 127)
+        window = (below - levels).op("Clip", -SLOPE_LIMIT, SLOPE_LIMIT) * SLOPE_GAIN + 64
     else:
         window = contrast_map(
             levels.op("Unsqueeze", [1]).op("Pad", [0, 0, CONTRAST_HALO, CONTRAST_HALO] * 2, mode="edge")

@@ -49,6 +49,13 @@ class Scene:
         )
         return image
 
+    def flipped(self, axis: int) -> "Scene":
+        """Mirrored along x for axis 0, or along y for 1. The image is a view."""
+        image, boxes, ignore = np.flip(self.grey(), 1 - axis), self.boxes.copy(), self.ignore.copy()
+        for marks in boxes, ignore:
+            marks[:, axis] = image.shape[1 - axis] - marks[:, axis] - marks[:, axis + 2]
+        return Scene(image, boxes, ignore)
+
 
 @dataclasses.dataclass(frozen=True)
 class Scenes:

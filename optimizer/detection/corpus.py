@@ -143,7 +143,8 @@ def gather(
         require(loaded, "every image of a data set is in its test split, which is never trained on")
         for scene, part in zip(loaded, _assign(loaded, settings.seed), strict=True):
             (portions[part].crops if cropped and len(scene.boxes) else portions[part].scenes).append(scene)
-            tiles[part].extend([scene] * (cropped and not len(scene.boxes)))
+            if cropped and not len(scene.boxes):
+                tiles[part].append(scene)
             digest.update(bytes([part]) + scene.grey().tobytes() + scene.boxes.tobytes() + scene.ignore.tobytes())
     total = sum(portion.objects for portion in portions)
     require(total >= MIN_OBJECTS, f"too few samples: the data has {total} objects, and a detector needs {MIN_OBJECTS}")

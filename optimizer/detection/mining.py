@@ -45,8 +45,7 @@ CHUNK = 64  # images between looks at the count
 def _varied(scene: Scene, geometry: Geometry, rng: Rng, noise: U8) -> Scene:
     """The same scene as another camera might show it, so that each visit yields new windows."""
     image = scene.grey()
-    boxes, ignore = scene.boxes.copy(), scene.ignore.copy()
-    if len(boxes) + len(ignore) == 0 and geometry.task == "face":
+    if len(scene.boxes) + len(scene.ignore) == 0 and geometry.task == "face":
         image = np.rot90(image, int(rng.choice([0, 0, 1, 2, 3])))
         if rng.random() < 0.3:
             turn = cv2.getRotationMatrix2D((image.shape[1] / 2, image.shape[0] / 2), rng.uniform(-45, 45), 1)
@@ -54,12 +53,12 @@ def _varied(scene: Scene, geometry: Geometry, rng: Rng, noise: U8) -> Scene:
                 cv2.warpAffine(np.ascontiguousarray(image), turn, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
             )
         image = 255 - image if rng.random() < 0.25 else image
-    cars = geometry.task == "car"
-    for axis, chance in (0, 0.5), (1, 0.3 * cars):
-        if chance and rng.random() < chance:
-            image = np.flip(image, 1 - axis)
-            for marks in boxes, ignore:
-                marks[:, axis] = image.shape[1 - axis] - marks[:, axis] - marks[:, axis + 2]
+    scene, cars = Scene(image, scene.boxes, scene.ignore), geometry.task == "car"
+    if rng.random() < 0.5:
+        scene = scene.flipped(0)
+    if cars and rng.random() < 0.3:
+        scene = scene.flipped(1)
+    image = scene.grey()
     # Small pictures are enlarged most: then parts of an object are seen, as they are in a large one.
     scales = np.full(2, math.exp(rng.uniform(0, 1.2 if max(image.shape) < 128 else 0.6)))
     if cars and rng.random() < 0.5:  # stretched streets streak, as they do at speed
@@ -68,7 +67,7 @@ def _varied(scene: Scene, geometry: Geometry, rng: Rng, noise: U8) -> Scene:
     size = np.maximum(np.rint(scales * image.shape[::-1]), 1).astype(int).tolist()
     image = np.asarray(cv2.resize(np.ascontiguousarray(image), size, interpolation=cv2.INTER_CUBIC))
     image = degrade(image, rng, noise) if rng.random() < 0.6 else image
-    return Scene(image, boxes * np.tile(scales, 2), ignore * np.tile(scales, 2))
+    return Scene(image, scene.boxes * np.tile(scales, 2), scene.ignore * np.tile(scales, 2))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,7 +25,7 @@ from sparsight.runtime.cascade import LEAST_CAPACITY, DetectorCard, DetectorMode
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import write_atomically
 from sparsight.runtime.kernels.subset import U8
-from sparsight.runtime.model import converted
+from sparsight.runtime.model import with_options
 from sparsight.runtime.network import Network
 from sparsight.runtime.scanning import Limits
 
@@ -44,10 +44,9 @@ def _stored(folder: Path) -> tuple[_Stages, list[Network]]:
 
 
 def detector_settings(folder: Path, options: dict[str, Any], force: bool) -> DetectorSettings:
-    """A run that resumes keeps the settings that are not given. An option of None is not given."""
+    """A run that resumes keeps the settings that are not given."""
     base = _stored(folder)[0].settings if claim(folder, STAGES_FILE, force) else NEW_RUN
-    given = {name: value for name, value in options.items() if value is not None}
-    return converted(msgspec.structs.asdict(base) | given, DetectorSettings)
+    return with_options(base, options)
 
 
 def _frame_times(models: Sequence[DetectorModel], frames: list[U8], rounds: int) -> list[float]:

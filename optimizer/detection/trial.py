@@ -53,13 +53,10 @@ def _resized(scene: Scene, scale: float, mirror: bool, min_size: int) -> Scene:
     image = np.asarray(
         cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC), np.uint8
     )
-    boxes, ignore = scene.boxes * scale, scene.ignore * scale
-    if mirror:
-        image = image[:, ::-1].copy()
-        for marks in boxes, ignore:
-            marks[:, 0] = size[0] - marks[:, 0] - marks[:, 2]
-    small = boxes[:, 3] < min_size
-    return Scene(image, boxes[~small], np.vstack([ignore, boxes[small]]))
+    scene = Scene(image, scene.boxes * scale, scene.ignore * scale)
+    scene = scene.flipped(0) if mirror else scene
+    small = scene.boxes[:, 3] < min_size
+    return Scene(np.ascontiguousarray(scene.grey()), scene.boxes[~small], np.vstack([scene.ignore, scene.boxes[small]]))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,7 +20,7 @@ from sparsight.optimizer.training.tiles import Tiles
 from sparsight.runtime.archive import RUN_FILE, Run, RunInfo
 from sparsight.runtime.errors import require
 from sparsight.runtime.features import IdentityFeatures
-from sparsight.runtime.model import Card, converted
+from sparsight.runtime.model import Card, with_options
 from sparsight.runtime.network import Network
 
 Step = Annotated[float, Meta(gt=0, le=1)]
@@ -66,12 +66,10 @@ class _Grown(msgspec.Struct):
 
 
 def growth_settings(options: dict[str, Any], base: GrowthSettings | None = None) -> GrowthSettings:
-    given = {name: value for name, value in options.items() if value is not None}
+    given = dict(options)
     preset = given.pop("preset", None)
     require(preset in (None, "paper"), f"unknown preset {preset!r}; the only one is paper")
-    return converted(
-        msgspec.structs.asdict(base or GrowthSettings()) | (PAPER if preset else {}) | given, GrowthSettings
-    )
+    return with_options(base or GrowthSettings(), PAPER if preset else {}, given)
 
 
 def lessons(settings: GrowthSettings, splits: Splits) -> tuple[Tiles, Tiles]:

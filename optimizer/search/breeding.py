@@ -40,11 +40,14 @@ class Breeder:
     def __init__(self, settings: Settings, splits: Splits, start: Network | None) -> None:
         self.settings, self.splits, self.start = settings, splits, start
         self.people = splits.features.task == "identity"
-        self.train, self.validation = (
-            (practice_tiles(splits, stream(settings, NOISE, 0)), people_tiles(splits, splits.validation))
-            if self.people
-            else (splits.tiles(splits.train), splits.tiles(splits.validation))
-        )
+        self.validation = people_tiles(splits, splits.validation) if self.people else splits.tiles(splits.validation)
+
+    @functools.cached_property
+    def train(self) -> Tiles:
+        """The default method never asks for it when it starts from a given network."""
+        if self.people:
+            return practice_tiles(self.splits, stream(self.settings, NOISE, 0))
+        return self.splits.tiles(self.splits.train)
 
     def _fresh(self, rng: Rng) -> Network:
         return reference_network(self.splits.features, self.splits.outputs, rng)

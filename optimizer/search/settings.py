@@ -16,7 +16,7 @@ from sparsight.runtime.features import (
     Orientations,
     Task,
 )
-from sparsight.runtime.model import converted
+from sparsight.runtime.model import with_options
 from sparsight.runtime.plan import Hardware
 from sparsight.runtime.tables import Precision
 
@@ -82,9 +82,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def make_settings(options: dict[str, Any], base: Settings | None = None) -> Settings:
-    """`base`, then the preset that `options` names, then the other options. An option of None is not given."""
-    given = {name: value for name, value in options.items() if value is not None}
+    """`base`, then the preset that `options` names, then the other options."""
+    given = dict(options)
     preset = given.pop("preset", None)
     require(preset is None or preset in list(PRESETS), f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-    start = msgspec.structs.asdict(base) if base else {"hardware": "nodes"} if given.get("cost") == "hidden" else {}
-    return converted({**start, **PRESETS.get(preset or "", {}), **given}, Settings)
+    new = Settings(hardware="nodes") if given.get("cost") == "hidden" else Settings()
+    return with_options(base or new, PRESETS.get(preset or "", {}), given)

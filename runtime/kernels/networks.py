@@ -52,6 +52,18 @@ def rescale(total: int, bias: int, limit: int, multiplier: int) -> int:
     return position
 
 
+@inlined
+def finish_unit(
+    scores: I16, values: U8, first: int, hidden: int, index: int, unit: I32, curves: U8, total: int
+) -> None:
+    """Store what a unit's sum gives: a hidden value, or a score."""
+    position = rescale(total, unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
+    if index < hidden:
+        values[first + index] = curves[unit[CURVE] + (position >> 22)]
+    else:
+        scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+
+
 @kernel
 def connections_int8(
     scores: I16,
@@ -78,11 +90,7 @@ def connections_int8(
             twin = weights[RUN * i32(offsets[listed + 1]) :]
             total += dot_mirrored_int8(values, offsets[listed + 2 :], twin, borrowed)
             listed += borrowed + 2
-        position = rescale(total, unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
-        if index < hidden:
-            values[first + index] = curves[unit[CURVE] + (position >> 22)]
-        else:
-            scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+        finish_unit(scores, values, first, hidden, index, unit, curves, total)
         done += runs
 
 
@@ -116,11 +124,7 @@ def spans_int8(
         else:
             for lane in range(group[GROUP_UNITS]):
                 unit = units[index * INT8_COLUMNS :]
-                position = rescale(totals[lane], unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
-                if index < hidden:
-                    values[first + index] = curves[unit[CURVE] + (position >> 22)]
-                else:
-                    scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+                finish_unit(scores, values, first, hidden, index, unit, curves, totals[lane])
                 index += 1
         done += ABREAST * group[GROUP_STEPS]
         group = group[GROUP_COLUMNS:]
@@ -136,11 +140,7 @@ def nodes_int8(
         unit = units[index * INT8_COLUMNS :]
         length = unit[LENGTH]
         total = dot_row_int8(values[i32(offsets[index]) :], weights[done:], length)
-        position = rescale(total, unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
-        if index < hidden:
-            values[first + index] = curves[unit[CURVE] + (position >> 22)]
-        else:
-            scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+        finish_unit(scores, values, first, hidden, index, unit, curves, total)
         done += length
 
 
