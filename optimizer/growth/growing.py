@@ -18,7 +18,7 @@ from sparsight.optimizer.search.members import Assessor
 from sparsight.optimizer.training.rprop import Schedule, train
 from sparsight.optimizer.training.tiles import Tiles
 from sparsight.runtime.archive import RUN_FILE, Run, RunInfo
-from sparsight.runtime.errors import require
+from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.features import IdentityFeatures
 from sparsight.runtime.model import Card, with_options
 from sparsight.runtime.network import Network
@@ -126,6 +126,16 @@ def _run(splits: Splits, settings: GrowthSettings, progress: Callable[[str, floa
     return Run(info, [model.network for model in models])
 
 
+def _stored(crops: Crops, folder: Path, options: dict[str, Any]) -> Run:
+    run = Run.load(folder)
+    if run.info.kind != "growth" or run.info.card is None:
+        raise SparsightError(f"{folder} holds a run that another command made; choose another folder")
+    before = run.state(_Grown)
+    digest = split(crops, run.info.card.features, before.settings.split_seed).digest
+    require_same(folder, before.settings, growth_settings(options, before.settings), before.data_digest == digest)
+    return run
+
+
 def grow(
     crops: Crops,
     folder: Path,
@@ -138,21 +148,10 @@ def grow(
 
     `detected` says that a detector cut the crops.
     """
+    if claim(folder, RUN_FILE, force):
+        return _stored(crops, folder, options)
     settings = growth_settings(options)
-    stored = Run.load(folder) if claim(folder, RUN_FILE, force) else None
-    if stored:
-        require(stored.info.kind == "growth", f"{folder} holds a run that another command made; choose another folder")
-    splits = split(
-        crops,
-        stored.info.card.features if stored and stored.info.card else settings.features(detected),
-        settings.split_seed,
-    )
-    if stored:
-        before = stored.state(_Grown)
-        require_same(
-            folder, before.settings, growth_settings(options, before.settings), before.data_digest == splits.digest
-        )
-        return stored
+    splits = split(crops, settings.features(detected), settings.split_seed)
     with exclusive(folder):
         run = _run(splits, settings, progress or (lambda task, share: None))
         run.save(folder)

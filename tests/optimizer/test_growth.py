@@ -70,6 +70,13 @@ def test_a_grown_run_names_people_rejects_strangers_and_can_be_pruned(tmp_path):
         assert sparsight.select(pruned, max_error=0.05).network.connections < model.network.connections / 2
 
 
+def test_a_grown_run_comes_back_with_the_settings_that_are_not_given(tmp_path):
+    first = sparsight.grow(people(0, 3, 0), tmp_path, layers=0, epochs=2, split_seed=7)
+    assert sparsight.grow(people(0, 3, 0), tmp_path).info.members == first.info.members
+    with pytest.raises(sparsight.SparsightError, match="split_seed = 7, not 1"):
+        sparsight.grow(people(0, 3, 0), tmp_path, split_seed=1)
+
+
 def photograph(person, rng):
     image = cv2.resize(
         portrait()[20:240, 110:340], None, fx=(scale := rng.uniform(0.7, 1)), fy=scale, interpolation=cv2.INTER_AREA
