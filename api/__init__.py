@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from sparsight.inference import Detector as Detector
     from sparsight.inference import Identifier as Identifier
     from sparsight.optimizer.data.crops import Crops as Crops
-    from sparsight.runtime.archive import Run as Run
     from sparsight.runtime.detections import Detections as Detections
     from sparsight.runtime.errors import SparsightError as SparsightError
-    from sparsight.runtime.loading import load_model as load_model
-    from sparsight.runtime.tracking import Tracker as Tracker
+    from sparsight.runtime.models.archive import Run as Run
+    from sparsight.runtime.models.loading import load_model as load_model
+    from sparsight.runtime.tracking.tracker import Tracker as Tracker
     from sparsight.workflow import evaluate as evaluate
     from sparsight.workflow import grow as grow
     from sparsight.workflow import measure as measure
@@ -31,15 +31,15 @@ _HOMES = {
     "Crops": "optimizer.data.crops",
     "Detections": "runtime.detections",
     "Detector": "inference",
-    "Run": "runtime.archive",
+    "Run": "runtime.models.archive",
     "SparseClassifier": "estimator",
     "SparsightError": "runtime.errors",
-    "Tracker": "runtime.tracking",
+    "Tracker": "runtime.tracking.tracker",
     "evaluate": "workflow",
     "export_model": "export.bundle",
     "grow": "workflow",
     "Identifier": "inference",
-    "load_model": "runtime.loading",
+    "load_model": "runtime.models.loading",
     "measure": "workflow",
     "optimize": "workflow",
     "select": "workflow",

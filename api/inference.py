@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 from sparsight.runtime.backends.base import Backend, BackendName
 from sparsight.runtime.backends.compiled import NumbaBackend
 from sparsight.runtime.backends.scanners import NumbaScanner, Scanner
-from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.detections import Detections
 from sparsight.runtime.detector import BaseClassifier, BaseDetector
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike
-from sparsight.runtime.loading import AnyModel, load_model
-from sparsight.runtime.model import Model
-from sparsight.runtime.scanning import MAX_THREADS
+from sparsight.runtime.models.loading import AnyModel, load_model
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scanning import MAX_THREADS
 
 
 def _check_backend(name: str) -> None:

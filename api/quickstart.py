@@ -15,11 +15,11 @@ from sparsight.optimizer.data.sample import TERMS, sample_crops
 from sparsight.optimizer.reports.figures import save_figure
 from sparsight.optimizer.reports.plots import front_figure
 from sparsight.optimizer.search.checkpoint import claim
-from sparsight.runtime.archive import Member, Run
-from sparsight.runtime.choosing import Budget, choose
-from sparsight.runtime.images import read_image, sample_file
-from sparsight.runtime.loading import load_model
-from sparsight.runtime.video import open_source, writing_video
+from sparsight.runtime.media.images import read_image, sample_file
+from sparsight.runtime.media.video import open_source, writing_video
+from sparsight.runtime.models.archive import Member, Run
+from sparsight.runtime.models.choosing import Budget, choose
+from sparsight.runtime.models.loading import load_model
 from sparsight.workflow import optimize
 
 GENERATIONS = 60

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from sparsight.runtime.archive import Member, Run
-from sparsight.runtime.cascade import DetectorModel
-from sparsight.runtime.choosing import Budget, choose
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, write_atomically
-from sparsight.runtime.loading import AnyModel, load_model
-from sparsight.runtime.model import Model
+from sparsight.runtime.models.archive import Member, Run
+from sparsight.runtime.models.choosing import Budget, choose
+from sparsight.runtime.models.loading import AnyModel, load_model
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.model import Model
 
 if TYPE_CHECKING:
     from sparsight.export.targets.measure import Measurement
@@ -67,7 +67,7 @@ def optimize(
 def _faces_of(data: "Crops | PathLike", photos: bool | None) -> "Crops":
     from sparsight.inference import Detector
     from sparsight.optimizer.data.sources import as_crops
-    from sparsight.optimizer.growth.enrolment import are_photographs, enrol
+    from sparsight.optimizer.windows.growth.enrolment import are_photographs, enrol
 
     crops = as_crops(data)
     if photos is False or (photos is None and max(crops.grey(0).shape) <= 64):
@@ -90,7 +90,7 @@ def grow(
     `photos` says if faces must first be found; None looks to see.
     """
     from sparsight.optimizer.data.sources import as_crops
-    from sparsight.optimizer.growth import growing
+    from sparsight.optimizer.windows.growth import growing
 
     growing.growth_settings(settings)  # a wrong setting is named before any photograph is read
     faces = _faces_of(given := as_crops(data), photos)
@@ -109,8 +109,8 @@ def train_detector(
     **settings: Any,
 ) -> Run:
     """Train a run of detectors in the folder `run`, or resume it. `data` is one data set, or a list of them."""
-    from sparsight.optimizer.detection.corpus import gather
-    from sparsight.optimizer.detection.training import detector_settings, train_detectors
+    from sparsight.optimizer.windows.cascades.corpus import gather
+    from sparsight.optimizer.windows.cascades.training import detector_settings, train_detectors
 
     chosen = detector_settings(Path(run), settings, force)
     sets = (list(given) if isinstance(given, list | tuple) else [given] for given in (data, negatives, validation))

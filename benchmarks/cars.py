@@ -12,10 +12,10 @@ import sparsight
 from sparsight import Classifier, Crops, Detector
 from sparsight.optimizer.data.annotations import read_scenes
 from sparsight.optimizer.data.scenes import Scene, share_inside
-from sparsight.optimizer.detection.matching import Curve, match
+from sparsight.optimizer.windows.cascades.matching import Curve, match
 from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.detections import ious
-from sparsight.runtime.scanning import Limits, grouped
+from sparsight.runtime.windows.scanning import Limits, grouped
 
 cv2.setNumThreads(1)
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.optimizer.search.references import FACE_FIELDS, field_network, one_hidden_layer
-from sparsight.runtime.features import FaceFeatures
-from sparsight.runtime.model import Card, Model
+from sparsight.runtime.windows.features import FaceFeatures
+from sparsight.runtime.windows.model import Card, Model
 
 SHAPES = {2905: 52, 600: 12, 150: 4}  # connections: hidden units
 

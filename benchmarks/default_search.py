@@ -15,10 +15,10 @@ from sparsight.optimizer.search.members import Assessor, error_rate
 from sparsight.optimizer.search.search import prepare, search
 from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.study.indicators import ReferenceSet
-from sparsight.runtime.activations import LOGISTIC, RELU
-from sparsight.runtime.archive import non_dominated
-from sparsight.runtime.model import Card
-from sparsight.runtime.network import Network
+from sparsight.runtime.models.archive import non_dominated
+from sparsight.runtime.windows.activations import LOGISTIC, RELU
+from sparsight.runtime.windows.model import Card
+from sparsight.runtime.windows.network import Network
 
 SEEDS = range(100, 105)
 SECONDS = 8  # for each side of the comparison with PyTorch

@@ -15,7 +15,7 @@ from sparsight import Detector, load_model
 from sparsight.camera_demo.browser import BrowserView
 from sparsight.camera_demo.channels import Channel
 from sparsight.camera_demo.loop import Demo
-from sparsight.runtime.video import open_source
+from sparsight.runtime.media.video import open_source
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import free_port, serve_stream, write_clip

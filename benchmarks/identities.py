@@ -10,9 +10,9 @@ from sklearn.linear_model import LogisticRegression
 import sparsight
 from sparsight import Crops, Identifier
 from sparsight.optimizer.data.splits import Part, Splits
-from sparsight.optimizer.growth.growing import growth_settings, lessons, stages
 from sparsight.optimizer.reports.figures import COLOURS, new_figure, save_figure
-from sparsight.optimizer.training.tiles import make_tiles
+from sparsight.optimizer.windows.growth.growing import growth_settings, lessons, stages
+from sparsight.optimizer.windows.training.tiles import make_tiles
 
 REPEATS = 5
 DEFAULT_FEATURES = growth_settings({}).features()
@@ -125,8 +125,8 @@ def harder(data, _):
 def speed(data, _):
     import torch
 
-    from sparsight.optimizer.growth.topology import cascade_network
-    from sparsight.runtime.plan import Plan
+    from sparsight.optimizer.windows.growth.topology import cascade_network
+    from sparsight.runtime.windows.plan import Plan
 
     torch.set_num_threads(1)
     images, labels, learning, _ = yale(data)

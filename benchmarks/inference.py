@@ -20,9 +20,9 @@ from sparsight.export.targets.boards import find_board
 from sparsight.export.targets.measure import measure, run_harness
 from sparsight.optimizer.search import cost_model
 from sparsight.optimizer.search.references import one_hidden_layer
-from sparsight.runtime.activations import logistic
 from sparsight.runtime.backends.onnx_graph import open_session
-from sparsight.runtime.features import FaceFeatures
+from sparsight.runtime.windows.activations import logistic
+from sparsight.runtime.windows.features import FaceFeatures
 
 ROWS = np.random.default_rng(0).integers(0, 128, (256, 400), dtype=np.uint8)
 INPUTS = (ROWS.astype(np.float32) - 64) / 64

@@ -11,8 +11,8 @@ from sparsight import Crops, Run
 from sparsight.optimizer.search.costs import Costs
 from sparsight.optimizer.search.search import prepare, search
 from sparsight.optimizer.search.settings import Settings
-from sparsight.optimizer.training.rprop import Schedule, train
-from sparsight.runtime.features import FaceFeatures
+from sparsight.optimizer.windows.training.rprop import Schedule, train
+from sparsight.runtime.windows.features import FaceFeatures
 
 
 def cbcl(data, part="train"):

@@ -13,12 +13,12 @@ import numpy as np
 
 from sparsight.optimizer.data.splits import assign_parts
 from sparsight.optimizer.search.references import reference_network
-from sparsight.optimizer.training.rprop import Schedule, train
-from sparsight.optimizer.training.tiles import make_tiles
+from sparsight.optimizer.windows.training.rprop import Schedule, train
+from sparsight.optimizer.windows.training.tiles import make_tiles
 from sparsight.runtime.backends.compiled import NumbaBackend
-from sparsight.runtime.features import FaceFeatures
-from sparsight.runtime.images import images_in, read_image, to_grey
-from sparsight.runtime.model import Card, Model
+from sparsight.runtime.media.images import images_in, read_image, to_grey
+from sparsight.runtime.windows.features import FaceFeatures
+from sparsight.runtime.windows.model import Card, Model
 
 FACE_SIZES, CAR_SIZES = (3000, 1400, 2000, 2200), (5000, 5000, 5000, 5000)
 CANDIDATES, HARDEST = 3000, 10  # windows tried and kept in each photograph

@@ -13,8 +13,8 @@ from common import face_shape, fann_file, fastest, layers, print_table
 from threadpoolctl import threadpool_limits
 
 from sparsight.optimizer.search.references import one_hidden_layer
-from sparsight.optimizer.training.rprop import Schedule, gradient, train
-from sparsight.optimizer.training.tiles import make_tiles
+from sparsight.optimizer.windows.training.rprop import Schedule, gradient, train
+from sparsight.optimizer.windows.training.tiles import make_tiles
 
 EPOCHS = 50
 

@@ -16,7 +16,7 @@ from aiohttp import web
 
 from sparsight.camera_demo.loop import Demo
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.vectors.subset import U8
 
 MIN_TOKEN = 12
 _HEADERS = {

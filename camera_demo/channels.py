@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sparsight.runtime.archive import Run
-from sparsight.runtime.choosing import Budget, choose
 from sparsight.runtime.detections import Detections
 from sparsight.runtime.detector import BaseDetector
-from sparsight.runtime.kernels.subset import U8
-from sparsight.runtime.loading import AnyModel
-from sparsight.runtime.tracking import Tracker
+from sparsight.runtime.models.archive import Run
+from sparsight.runtime.models.choosing import Budget, choose
+from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.tracking.tracker import Tracker
+from sparsight.runtime.vectors.subset import U8
 
 Namer = Callable[[U8, Detections], list[str]]
 

@@ -4,7 +4,7 @@ import functools
 
 import cv2
 
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.vectors.subset import U8
 
 Colour = tuple[int, int, int]  # blue, green, red
 

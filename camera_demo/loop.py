@@ -10,8 +10,8 @@ from typing import Any, Protocol, TypeVar
 from sparsight.camera_demo.channels import Channel, Sighting
 from sparsight.camera_demo.overlay import Overlay
 from sparsight.camera_demo.timings import FrameTiming, Timings
-from sparsight.runtime.kernels.subset import U8
-from sparsight.runtime.video import Picture, Source
+from sparsight.runtime.media.video import Picture, Source
+from sparsight.runtime.vectors.subset import U8
 
 Item = TypeVar("Item")
 

@@ -10,8 +10,8 @@ import numpy as np
 from sparsight.camera_demo.channels import Channel, Sighting
 from sparsight.camera_demo.ink import ACCENTS, DARK, DIM, GREY, WHITE, fill, text_width, write
 from sparsight.camera_demo.timings import WINDOW, Timings
-from sparsight.runtime.kernels.subset import U8
 from sparsight.runtime.units import show_time
+from sparsight.runtime.vectors.subset import U8
 
 MIN_HEIGHT = 420  # a smaller frame is enlarged, so that text stays legible
 REFRESH_SECONDS, REFRESH_FRAMES = 0.25, 15  # the panel is redrawn this often, and only blended in between

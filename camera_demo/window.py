@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 
 from sparsight.camera_demo.loop import Demo
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.vectors.subset import U8
 
 TITLE = "Sparsight"
 _KEYS = {

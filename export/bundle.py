@@ -14,8 +14,8 @@ from sparsight.export.toolchain import NO_COMPILER, host_compiler
 from sparsight.export.verify import verify_c, verify_detector_onnx, verify_onnx
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike, holds_other, write_atomically
-from sparsight.runtime.loading import AnyModel
-from sparsight.runtime.model import Model
+from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.windows.model import Model
 
 Format = Literal["c", "onnx"]
 

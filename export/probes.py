@@ -5,13 +5,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sparsight.runtime.activations import FAST_TANH_ERROR, LOGISTIC, TANH
 from sparsight.runtime.backends.scanners import NumbaScanner
-from sparsight.runtime.cascade import DetectorModel
-from sparsight.runtime.images import read_image, sample_file, to_grey
-from sparsight.runtime.kernels.subset import I32, U8
-from sparsight.runtime.model import Model
-from sparsight.runtime.scanning import Limits
+from sparsight.runtime.media.images import read_image, sample_file, to_grey
+from sparsight.runtime.vectors.subset import I32, U8
+from sparsight.runtime.windows.activations import FAST_TANH_ERROR, LOGISTIC, TANH
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scanning import Limits
 
 FLOAT32_ERROR = 2**-24
 

@@ -12,16 +12,16 @@ from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import templates
 from sparsight.export.probes import synthetic_picture
 from sparsight.export.toolchain import host_compiler, shared_library
-from sparsight.runtime.archive import Figures
 from sparsight.runtime.backends.compiled import network_scores
-from sparsight.runtime.features import Features
-from sparsight.runtime.kernels.dots import ABREAST
-from sparsight.runtime.kernels.lanes import aligned_zeros
-from sparsight.runtime.kernels.networks import INPUT_SCALE, spans_int8
-from sparsight.runtime.model import Model
-from sparsight.runtime.network import Network
-from sparsight.runtime.plan import Hardware
-from sparsight.runtime.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
+from sparsight.runtime.models.archive import Figures
+from sparsight.runtime.vectors.dots import ABREAST
+from sparsight.runtime.vectors.lanes import aligned_zeros
+from sparsight.runtime.windows.features import Features
+from sparsight.runtime.windows.kernels.networks import INPUT_SCALE, spans_int8
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.network import Network
+from sparsight.runtime.windows.plan import Hardware
+from sparsight.runtime.windows.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
 
 Timer = Callable[[int], float]  # bursts -> nanoseconds of one call, in the fastest burst
 

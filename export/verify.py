@@ -9,13 +9,13 @@ from sparsight.export.toolchain import shared_library
 from sparsight.runtime.backends.compiled import NumbaBackend
 from sparsight.runtime.backends.library import Library, LibraryBackend, LibraryScanner
 from sparsight.runtime.backends.scanners import NumbaScanner
-from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.errors import require
-from sparsight.runtime.kernels.networks import SCORE_ONE
-from sparsight.runtime.kernels.subset import F32, I32, U8
-from sparsight.runtime.loading import AnyModel
-from sparsight.runtime.model import Model
-from sparsight.runtime.scanning import Limits
+from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.vectors.subset import F32, I32, U8
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.kernels.networks import SCORE_ONE
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scanning import Limits
 
 WIDTH, HEIGHT = 320, 300
 SIZES = [(20, 20), (19, 19), (24, 24), (48, 48), (64, 64), (100, 40), (33, 57)] * 32 + [

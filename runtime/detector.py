@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparsight.runtime.activations import logistic
 from sparsight.runtime.backends.base import Backend
 from sparsight.runtime.backends.sliding import EVIDENCE_AT_HALF, SlidingScanner
-from sparsight.runtime.cascade import DetectorModel, evidence_scores
 from sparsight.runtime.detections import Detections
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.images import MAX_SIDE, to_grey
-from sparsight.runtime.kernels.subset import I32, U8
-from sparsight.runtime.loading import AnyModel
-from sparsight.runtime.model import Model
-from sparsight.runtime.scanning import MAX_FRAME_SIDE, Found, Limits
+from sparsight.runtime.media.images import MAX_SIDE, to_grey
+from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.vectors.subset import I32, U8
+from sparsight.runtime.windows.activations import logistic
+from sparsight.runtime.windows.cascade import DetectorModel, evidence_scores
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scanning import MAX_FRAME_SIDE, Found, Limits
 
 SLIDING_SHARE = 12  # by default a classifier seeks objects from this share of the frame's shorter side
 

@@ -50,7 +50,7 @@ def main(name, data, work):
     model.unlink(missing_ok=True)
     arguments = [*(cars if name == "car" else faces)(data, work), *BUDGETS[name], "-o", model]
     subprocess.run([sys.executable, "-m", "sparsight", "train-detector", *map(str, arguments)], check=True)
-    sparsight.load_model(model).save(Path(__file__).parents[1] / "runtime/models" / model.name, overwrite=True)
+    sparsight.load_model(model).save(Path(__file__).parents[1] / "runtime/models/bundled" / model.name, overwrite=True)
 
 
 if __name__ == "__main__":

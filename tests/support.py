@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 
 from sparsight.optimizer.data.crops import Crops
-from sparsight.runtime.activations import LOGISTIC, RELU, TANH, activate
-from sparsight.runtime.features import FaceFeatures
-from sparsight.runtime.images import read_image, sample_file, to_grey
-from sparsight.runtime.model import Card, Model
-from sparsight.runtime.network import Network
+from sparsight.runtime.media.images import read_image, sample_file, to_grey
+from sparsight.runtime.windows.activations import LOGISTIC, RELU, TANH, activate
+from sparsight.runtime.windows.features import FaceFeatures
+from sparsight.runtime.windows.model import Card, Model
+from sparsight.runtime.windows.network import Network
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

@@ -16,8 +16,8 @@ def command(
     """Label whole images, each as one region."""
     from sparsight.inference import Classifier, Detector
     from sparsight.runtime.errors import require
-    from sparsight.runtime.images import images_in, read_image
-    from sparsight.runtime.model import Model
+    from sparsight.runtime.media.images import images_in, read_image
+    from sparsight.runtime.windows.model import Model
     from sparsight.workflow import as_model, configured
 
     loaded = configured(as_model(model), None, precision)

@@ -14,7 +14,7 @@ def _saver(stack: contextlib.ExitStack, path: Path, source: Any, force: bool) ->
 
     from sparsight.runtime.errors import require
     from sparsight.runtime.files import holds_other, write_atomically
-    from sparsight.runtime.video import writing_video
+    from sparsight.runtime.media.video import writing_video
 
     require(path.resolve() != Path(source.name[:255]).resolve(), f"{path} is the source; save under another name")
     require(force or not holds_other(path), f"{path} exists; choose another name, or pass --force")
@@ -80,10 +80,10 @@ def command(
     from sparsight.camera_demo.channels import Channel
     from sparsight.camera_demo.loop import Demo
     from sparsight.inference import Detector, Identifier
-    from sparsight.runtime.archive import RUN_FILE, Run
     from sparsight.runtime.errors import require
-    from sparsight.runtime.loading import load_model
-    from sparsight.runtime.video import open_source
+    from sparsight.runtime.media.video import open_source
+    from sparsight.runtime.models.archive import RUN_FILE, Run
+    from sparsight.runtime.models.loading import load_model
 
     loaded = [Run.load(name) if Path(name, RUN_FILE).exists() else load_model(name) for name in models or ["face"]]
     require(

@@ -24,9 +24,9 @@ def command(
 ) -> None:
     """Find objects in images and video."""
     from sparsight.inference import Detector
-    from sparsight.runtime.images import read_image, to_grey
-    from sparsight.runtime.tracking import Tracker
-    from sparsight.runtime.video import open_source
+    from sparsight.runtime.media.images import read_image, to_grey
+    from sparsight.runtime.media.video import open_source
+    from sparsight.runtime.tracking.tracker import Tracker
 
     detector = Detector.load(model, backend, threads)
     scan: dict[str, Any] = {

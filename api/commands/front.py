@@ -17,8 +17,8 @@ def command(
 ) -> None:
     """Show a run's archive, and plot it."""
     from sparsight.optimizer.reports.tables import front_csv
-    from sparsight.runtime.archive import Run
     from sparsight.runtime.files import write_atomically
+    from sparsight.runtime.models.archive import Run
 
     run = Run.load(folder)
     printing.print_front(run, as_json)

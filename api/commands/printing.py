@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sparsight.runtime.archive import Member, Run
+    from sparsight.runtime.models.archive import Member, Run
 
 LOG_SECONDS = 5  # between lines of progress, where there is no terminal
 
@@ -43,7 +43,7 @@ def print_facts(facts: dict[str, Any], as_json: bool) -> None:
 
 def print_front(run: "Run", as_json: bool) -> None:
     from sparsight.optimizer.reports.tables import cost_note, member_row, readable_rows
-    from sparsight.runtime.choosing import knee
+    from sparsight.runtime.models.choosing import knee
 
     front, reference = run.front, run.info.reference
     if as_json:

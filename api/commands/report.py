@@ -13,9 +13,9 @@ def command(
 ) -> None:
     """Write a run's self-contained HTML report."""
     from sparsight.optimizer.reports.html import run_report
-    from sparsight.runtime.archive import Run
     from sparsight.runtime.errors import require
     from sparsight.runtime.files import write_atomically
+    from sparsight.runtime.models.archive import Run
 
     output = output or folder / "report.html"
     require(

@@ -23,8 +23,8 @@ def command(
 
     It takes the cheapest member within an error or recall budget, the most accurate within a cost budget, or the knee.
     """
-    from sparsight.runtime.archive import Run
-    from sparsight.runtime.choosing import Budget
+    from sparsight.runtime.models.archive import Run
+    from sparsight.runtime.models.choosing import Budget
     from sparsight.workflow import select_member
 
     run = Run.load(folder)

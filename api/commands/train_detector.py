@@ -38,9 +38,9 @@ def command(
 
     It leaves a run of detectors, and writes the knee, or the most accurate one within a budget. Run again, it resumes.
     """
-    from sparsight.runtime.choosing import Budget
     from sparsight.runtime.errors import require
     from sparsight.runtime.files import holds_other
+    from sparsight.runtime.models.choosing import Budget
     from sparsight.workflow import select_member, train_detector
 
     folder = run_folder or output.with_name(f"{output.name.removesuffix('.sparsight')}.run")

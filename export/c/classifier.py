@@ -11,9 +11,9 @@ from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import Sources, network_tables, overflow_fact, render, scratch_field
 from sparsight.export.probes import float_tolerance, synthetic_picture, synthetic_regions
 from sparsight.runtime.backends.compiled import network_scores
-from sparsight.runtime.images import MAX_SIDE
-from sparsight.runtime.kernels.dots import BATCH
-from sparsight.runtime.kernels.networks import (
+from sparsight.runtime.media.images import MAX_SIDE
+from sparsight.runtime.vectors.dots import BATCH
+from sparsight.runtime.windows.kernels.networks import (
     SCORE_LIMIT,
     SCORE_ONE,
     connections_batch,
@@ -21,8 +21,8 @@ from sparsight.runtime.kernels.networks import (
     spans_int8,
     to_inputs,
 )
-from sparsight.runtime.model import Model
-from sparsight.runtime.tables import SCORE_TYPES, VALUE_TYPES
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.tables import SCORE_TYPES, VALUE_TYPES
 
 GOLDEN_WIDTH, GOLDEN_HEIGHT = 48, 36
 GOLDEN_SIZES = {1: [(20, 20), (19, 19), (48, 36), (7, 30), (1, 1)], 2: [(20, 20), (24, 33)]}  # by pixel step

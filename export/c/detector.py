@@ -6,12 +6,26 @@ from sparsight.export.c import text
 from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import Sources, network_tables, overflow_fact, render, scratch_field
 from sparsight.export.probes import lenient_scan, synthetic_picture
-from sparsight.runtime.cascade import DetectorModel
-from sparsight.runtime.kernels.detect import Pyramid, scan_frame, score_region
-from sparsight.runtime.kernels.dots import BATCH, RUN
-from sparsight.runtime.kernels.hits import hit_capacity
-from sparsight.runtime.kernels.scan_types import HIT_LENGTH, STAGE_COLUMNS, VIEW_LENGTH, Cascade, Frame, Workspace
-from sparsight.runtime.scanning import MAX_FRAME_SIDE, MAX_THREADS, Limits, finest_scale, make_pyramid, workspace_sizes
+from sparsight.runtime.vectors.dots import BATCH, RUN
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.kernels.detect import Pyramid, scan_frame, score_region
+from sparsight.runtime.windows.kernels.hits import hit_capacity
+from sparsight.runtime.windows.kernels.scan_types import (
+    HIT_LENGTH,
+    STAGE_COLUMNS,
+    VIEW_LENGTH,
+    Cascade,
+    Frame,
+    Workspace,
+)
+from sparsight.runtime.windows.scanning import (
+    MAX_FRAME_SIDE,
+    MAX_THREADS,
+    Limits,
+    finest_scale,
+    make_pyramid,
+    workspace_sizes,
+)
 
 GOLDEN_BOXES = 8
 _STAGE_NOTE = (

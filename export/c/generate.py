@@ -2,8 +2,8 @@
 
 from sparsight.export.c.classifier import classifier_c
 from sparsight.export.c.parts import Sources
-from sparsight.runtime.loading import AnyModel
-from sparsight.runtime.model import Model
+from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.windows.model import Model
 
 
 def generate_c(model: AnyModel, name: str) -> Sources:

@@ -9,11 +9,11 @@ import jinja2
 import numpy as np
 
 from sparsight.export.c import text
-from sparsight.runtime.images import MAX_SIDE
-from sparsight.runtime.kernels.dots import RUN
-from sparsight.runtime.kernels.networks import LENGTH
-from sparsight.runtime.loading import AnyModel
-from sparsight.runtime.tables import Tables
+from sparsight.runtime.media.images import MAX_SIDE
+from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.vectors.dots import RUN
+from sparsight.runtime.windows.kernels.networks import LENGTH
+from sparsight.runtime.windows.tables import Tables
 
 MAX_STRIDE = 4 * MAX_SIDE
 

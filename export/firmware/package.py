@@ -7,9 +7,9 @@ import jinja2
 
 from sparsight.export.c.text import comment_text
 from sparsight.export.targets.measure import Measurement
-from sparsight.runtime.cascade import DetectorModel
-from sparsight.runtime.loading import AnyModel
+from sparsight.runtime.models.loading import AnyModel
 from sparsight.runtime.units import show_time
+from sparsight.runtime.windows.cascade import DetectorModel
 
 _FILES = {
     "CMakeLists.txt": "CMakeLists.txt",

@@ -6,15 +6,15 @@ import numpy as np
 
 from sparsight.export.onnx.features import axis_length, box_shares, contrast_map, edge_energies
 from sparsight.export.onnx.graph import Graph, Tensor
-from sparsight.runtime.cascade import DetectorModel, Geometry, Stage, readers
 from sparsight.runtime.errors import require
-from sparsight.runtime.kernels.maps import CONTRAST_HALO, ROW_SAMPLES
-from sparsight.runtime.kernels.networks import SCORE_LIMIT
-from sparsight.runtime.kernels.scan import MAX_HIT_SCORE, MAX_OUTPUTS, MAX_SHIFT
-from sparsight.runtime.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
-from sparsight.runtime.kernels.views import OVERHANG
-from sparsight.runtime.plan import Plan
-from sparsight.runtime.quantise import quantise
+from sparsight.runtime.windows.cascade import DetectorModel, Geometry, Stage, readers
+from sparsight.runtime.windows.kernels.maps import CONTRAST_HALO, ROW_SAMPLES
+from sparsight.runtime.windows.kernels.networks import SCORE_LIMIT
+from sparsight.runtime.windows.kernels.scan import MAX_HIT_SCORE, MAX_OUTPUTS, MAX_SHIFT
+from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
+from sparsight.runtime.windows.kernels.views import OVERHANG
+from sparsight.runtime.windows.plan import Plan
+from sparsight.runtime.windows.quantise import quantise
 
 
 def _floor_shift(value: Tensor, bits: int) -> Tensor:

@@ -3,13 +3,13 @@
 import numpy as np
 
 from sparsight.export.onnx.graph import Tensor
-from sparsight.runtime.features import CarFeatures, Features, IdentityFeatures
-from sparsight.runtime.kernels.face import AREA, PLANE_NORM, PLANE_X, PLANE_Y, RANK_SCALE, SIDE
-from sparsight.runtime.kernels.identity import LOG_LEVELS, OCTAVE_LEVELS, PLANE, SLOPE_GAIN, SLOPE_LIMIT
-from sparsight.runtime.kernels.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
-from sparsight.runtime.kernels.maps import CONTRAST_HALO, REACH
-from sparsight.runtime.kernels.resize import SAMPLES_PER_PIXEL
-from sparsight.runtime.kernels.rows import ORIENTATIONS
+from sparsight.runtime.vectors.map_rows import BOX, CONTRAST_FLOOR, CONTRAST_GAIN
+from sparsight.runtime.vectors.rows import ORIENTATIONS
+from sparsight.runtime.windows.features import CarFeatures, Features, IdentityFeatures
+from sparsight.runtime.windows.kernels.face import AREA, PLANE_NORM, PLANE_X, PLANE_Y, RANK_SCALE, SIDE
+from sparsight.runtime.windows.kernels.identity import LOG_LEVELS, OCTAVE_LEVELS, PLANE, SLOPE_GAIN, SLOPE_LIMIT
+from sparsight.runtime.windows.kernels.maps import CONTRAST_HALO, REACH
+from sparsight.runtime.windows.kernels.resize import SAMPLES_PER_PIXEL
 
 
 def axis_length(pixels: Tensor, axis: int) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 from sparsight.export.onnx.features import extract
 from sparsight.export.onnx.graph import Graph, Tensor
 from sparsight.export.onnx.network import float_logits, qdq_logits
-from sparsight.runtime.model import Model
+from sparsight.runtime.windows.model import Model
 
 
 def network_logits(model: Model, features: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.export.onnx.graph import Tensor
-from sparsight.runtime.activations import LOGISTIC, RELU, TANH
-from sparsight.runtime.kernels.networks import INPUT_SCALE, SCORE_LIMIT, SCORE_ONE
-from sparsight.runtime.network import Network
-from sparsight.runtime.plan import Plan
-from sparsight.runtime.quantise import CURVE_LENGTH, CURVE_STEP, SPAN, TOP, IntegerNetwork
+from sparsight.runtime.windows.activations import LOGISTIC, RELU, TANH
+from sparsight.runtime.windows.kernels.networks import INPUT_SCALE, SCORE_LIMIT, SCORE_ONE
+from sparsight.runtime.windows.network import Network
+from sparsight.runtime.windows.plan import Plan
+from sparsight.runtime.windows.quantise import CURVE_LENGTH, CURVE_STEP, SPAN, TOP, IntegerNetwork
 
 Units = NDArray[np.intp]
 Layer = tuple[Tensor, Units]  # values, and the nodes that they belong to

@@ -11,13 +11,13 @@ from sparsight.export.c.generate import generate_c
 from sparsight.export.probes import photograph, synthetic_picture
 from sparsight.export.targets.boards import Board
 from sparsight.export.toolchain import COMPILE_SECONDS, build_folder, run_shell
-from sparsight.runtime.archive import Figures
 from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.kernels.subset import U8
-from sparsight.runtime.loading import AnyModel
-from sparsight.runtime.model import Model
-from sparsight.runtime.scanning import Limits
+from sparsight.runtime.models.archive import Figures
+from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.vectors.subset import U8
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scanning import Limits
 
 NOPS = 1000
 BURSTS = {"ns": 20, "cycles": 5, "instructions": 1}

@@ -12,7 +12,7 @@ from sparsight.optimizer.data.pictures import Picture, folded, hinted_split
 from sparsight.optimizer.data.scenes import SPLITS, Scene, Scenes, as_boxes
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import MAX_FILE_BYTES, PathLike, files_in, read_bytes
-from sparsight.runtime.images import is_image
+from sparsight.runtime.media.images import is_image
 
 _LISTING = re.compile(r"(.*annotations.*|instances.*|.*coco.*)\.(json|csv)|boxes\.csv|info\.dat")
 UNNAMED = "object"

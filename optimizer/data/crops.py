@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from sparsight.optimizer.data.scenes import SPLITS
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, is_hidden
-from sparsight.runtime.images import images_in, read_image, to_grey
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.media.images import images_in, read_image, to_grey
+from sparsight.runtime.vectors.subset import U8
 
 MAX_CLASSES, MAX_SAMPLES = 1024, 5_000_000
 MAX_NPZ_BYTES = 16 << 30

@@ -13,7 +13,7 @@ from sparsight.optimizer.data.pictures import Picture, folded, from_corners, hin
 from sparsight.optimizer.data.scenes import SPLITS
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import MAX_FILE_BYTES, read_bytes, read_text
-from sparsight.runtime.images import is_image, read_image
+from sparsight.runtime.media.images import is_image, read_image
 
 YAML_SUFFIXES = ".yaml", ".yml"
 _TWIN_FOLDERS = {"images", "labels", "jpegimages", "annotations", "image_2", "label_2"}

@@ -11,7 +11,7 @@ import msgspec
 from sparsight.optimizer.data.pictures import Picture, folded, from_corners, lines, locate, numbers, stated_split
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import read_text
-from sparsight.runtime.images import is_image
+from sparsight.runtime.media.images import is_image
 
 
 class _CocoImage(msgspec.Struct):

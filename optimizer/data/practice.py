@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from sparsight.optimizer.data.splits import Part, Splits
-from sparsight.optimizer.training.tiles import Tiles, tiles_with_targets
-from sparsight.runtime.kernels.identity import PLANE
-from sparsight.runtime.kernels.subset import F32, U8
+from sparsight.optimizer.windows.training.tiles import Tiles, tiles_with_targets
+from sparsight.runtime.vectors.subset import F32, U8
+from sparsight.runtime.windows.kernels.identity import PLANE
 
 FACES = 1800  # the enrolled faces are repeated up to this many
 STRANGERS, AVERAGES = 0.5, 0.4  # for each of those: faces bent far, and copies of the mean face

@@ -8,14 +8,14 @@ import numpy as np
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import assign_parts
 from sparsight.optimizer.search.references import reference_network
-from sparsight.optimizer.training.rprop import Schedule, train
-from sparsight.optimizer.training.tiles import make_tiles
+from sparsight.optimizer.windows.training.rprop import Schedule, train
+from sparsight.optimizer.windows.training.tiles import make_tiles
 from sparsight.runtime.backends.compiled import NumbaBackend
 from sparsight.runtime.backends.sliding import window_grid
-from sparsight.runtime.features import FaceFeatures
-from sparsight.runtime.images import read_image, sample_file, to_grey
-from sparsight.runtime.kernels.subset import U8
-from sparsight.runtime.model import Card, Model
+from sparsight.runtime.media.images import read_image, sample_file, to_grey
+from sparsight.runtime.vectors.subset import U8
+from sparsight.runtime.windows.features import FaceFeatures
+from sparsight.runtime.windows.model import Card, Model
 
 TERMS = (
     "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Miller), "

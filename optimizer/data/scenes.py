@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from sparsight.runtime.detections import Boxes, areas, intersections
 from sparsight.runtime.errors import require
-from sparsight.runtime.images import read_image, to_grey
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.media.images import read_image, to_grey
+from sparsight.runtime.vectors.subset import U8
 
 SPLITS = {
     "train": "train",

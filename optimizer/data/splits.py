@@ -11,10 +11,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from sparsight.optimizer.data.crops import Crops
-from sparsight.optimizer.training.tiles import Tiles, make_tiles
+from sparsight.optimizer.windows.training.tiles import Tiles, make_tiles
 from sparsight.runtime.errors import require
-from sparsight.runtime.features import Features
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.vectors.subset import U8
+from sparsight.runtime.windows.features import Features
 
 Indices = NDArray[np.intp]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.scenes import Scene
-from sparsight.optimizer.detection.matching import FALSE, Curve, Rule, match
 from sparsight.optimizer.reports.sheets import ACROSS, save_sheet, tile
+from sparsight.optimizer.windows.cascades.matching import FALSE, Curve, Rule, match
 from sparsight.runtime.detector import BaseClassifier, BaseDetector
 from sparsight.runtime.errors import require
 

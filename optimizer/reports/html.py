@@ -18,9 +18,9 @@ from sparsight.optimizer.reports.figures import rendered
 from sparsight.optimizer.reports.tables import cost_note, readable_rows
 from sparsight.optimizer.study.indicators import INDICATORS, ReferenceSet
 from sparsight.optimizer.study.trials import ERRORS, Outcome, objective_points
-from sparsight.runtime.archive import Member, Run
-from sparsight.runtime.cascade import DetectorModel
-from sparsight.runtime.network import Network
+from sparsight.runtime.models.archive import Member, Run
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.network import Network
 
 FIELDS_IN_A_ROW, MAX_FIELDS = 16, 256
 

@@ -10,8 +10,8 @@ from sparsight.optimizer.search.adaptation import CYCLE
 from sparsight.optimizer.search.checkpoint import Checkpoint
 from sparsight.optimizer.study.indicators import ReferenceSet
 from sparsight.optimizer.study.trials import ERRORS, objective_points
-from sparsight.runtime.archive import Member, Run
-from sparsight.runtime.choosing import knee
+from sparsight.runtime.models.archive import Member, Run
+from sparsight.runtime.models.choosing import knee
 
 Trials = Mapping[str, Sequence[Run]]  # by method
 

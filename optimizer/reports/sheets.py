@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsight.runtime.detections import Boxes
 from sparsight.runtime.files import write_atomically
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.vectors.subset import U8
 
 TILE, ACROSS, HEADING = 96, 12, 28
 

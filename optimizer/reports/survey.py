@@ -10,13 +10,13 @@ import numpy as np
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.scenes import Scene, Scenes, as_boxes, share_inside
 from sparsight.optimizer.data.splits import PART_NAMES, split
-from sparsight.optimizer.detection.corpus import Portion
-from sparsight.optimizer.detection.samples import Painter, patches_of
-from sparsight.optimizer.detection.settings import DetectorSettings, choose_geometry
 from sparsight.optimizer.reports.sheets import ACROSS, save_sheet, tile
+from sparsight.optimizer.windows.cascades.corpus import Portion
+from sparsight.optimizer.windows.cascades.samples import Painter, patches_of
+from sparsight.optimizer.windows.cascades.settings import DetectorSettings, choose_geometry
 from sparsight.runtime.errors import SparsightError
-from sparsight.runtime.features import Features, Task
-from sparsight.runtime.kernels.subset import U8
+from sparsight.runtime.vectors.subset import U8
+from sparsight.runtime.windows.features import Features, Task
 
 MAX_CLASSES_SHOWN = 12
 

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
-from sparsight.runtime.archive import Figures, Member, Run
+from sparsight.runtime.models.archive import Figures, Member, Run
 from sparsight.runtime.units import show_bytes, show_time
 
 FIELDS = ("id", "connections", "hidden", *Figures.__struct_fields__, "error_test", "error_ext", "generation")

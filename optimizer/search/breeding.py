@@ -12,14 +12,14 @@ from sparsight.optimizer.data.splits import Part, Splits
 from sparsight.optimizer.search.operators import apply_operators, draw_operators, prune
 from sparsight.optimizer.search.references import one_hidden_layer, reference_network, reinitialised
 from sparsight.optimizer.search.settings import Settings
-from sparsight.optimizer.training.adam import Learner
-from sparsight.optimizer.training.pruning import widened
-from sparsight.optimizer.training.rprop import Schedule, Trained, train
-from sparsight.optimizer.training.tiles import Tiles
-from sparsight.runtime.activations import LOGISTIC, RELU
-from sparsight.runtime.kernels.dots import ABREAST, RUN, SPAN
-from sparsight.runtime.network import Network
-from sparsight.runtime.plan import round_up
+from sparsight.optimizer.windows.training.adam import Learner
+from sparsight.optimizer.windows.training.pruning import widened
+from sparsight.optimizer.windows.training.rprop import Schedule, Trained, train
+from sparsight.optimizer.windows.training.tiles import Tiles
+from sparsight.runtime.vectors.dots import ABREAST, RUN, SPAN
+from sparsight.runtime.windows.activations import LOGISTIC, RELU
+from sparsight.runtime.windows.network import Network
+from sparsight.runtime.windows.plan import round_up
 
 Rng = np.random.Generator
 Offspring = tuple[Trained, Sequence[str]]  # and the operators that made it

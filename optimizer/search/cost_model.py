@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.optimizer.search.references import one_hidden_layer
-from sparsight.runtime.activations import LOGISTIC, RELU
-from sparsight.runtime.features import Features
-from sparsight.runtime.network import Network
-from sparsight.runtime.plan import Hardware, Plan
+from sparsight.runtime.windows.activations import LOGISTIC, RELU
+from sparsight.runtime.windows.features import Features
+from sparsight.runtime.windows.network import Network
+from sparsight.runtime.windows.plan import Hardware, Plan
 
 FITTED_NETWORKS = 24
 

@@ -15,13 +15,13 @@ from sparsight.optimizer.search import cost_model
 from sparsight.optimizer.search.references import reference_network
 from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.threads import Spread
-from sparsight.runtime.archive import Figures, Member, Objective
 from sparsight.runtime.errors import require
-from sparsight.runtime.features import Features
-from sparsight.runtime.model import Card, Model
-from sparsight.runtime.network import Network
-from sparsight.runtime.plan import Plan
-from sparsight.runtime.tables import stand_in
+from sparsight.runtime.models.archive import Figures, Member, Objective
+from sparsight.runtime.windows.features import Features
+from sparsight.runtime.windows.model import Card, Model
+from sparsight.runtime.windows.network import Network
+from sparsight.runtime.windows.plan import Plan
+from sparsight.runtime.windows.tables import stand_in
 
 TIE = 0.02  # times are rounded to steps of this ratio, so that noise cannot pass for an improvement
 BURSTS = 8

@@ -15,7 +15,7 @@ from sparsight.optimizer.search.breeding import make_breeder
 from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.threads import Spread
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.network import Network
+from sparsight.runtime.windows.network import Network
 
 Calls = Sequence[tuple[Any, ...]]
 Finish = Callable[[Any, Any], Any]  # takes a call's first argument and its result

@@ -9,7 +9,7 @@ from sparsight.optimizer.search.adaptation import CYCLE, Adaptation
 from sparsight.optimizer.search.breeding import SELECTION, stream
 from sparsight.optimizer.search.selection import crowded_places, pareto_ranks, tournament, truncate
 from sparsight.optimizer.search.settings import Settings
-from sparsight.runtime.network import Network
+from sparsight.runtime.windows.network import Network
 
 
 class Fitness(msgspec.Struct, frozen=True):

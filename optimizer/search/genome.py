@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.optimizer.search.references import small_weights
-from sparsight.runtime.network import MAX_NODES, MAX_UNITS, Network
-from sparsight.runtime.plan import Plan
+from sparsight.runtime.windows.network import MAX_NODES, MAX_UNITS, Network
+from sparsight.runtime.windows.plan import Plan
 
 
 class Genome:

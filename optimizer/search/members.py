@@ -7,13 +7,13 @@ import numpy as np
 
 from sparsight.optimizer.data.practice import made_up_strangers, repeated
 from sparsight.optimizer.data.splits import Part, Splits, joined
-from sparsight.optimizer.training.calibration import calibrate
-from sparsight.runtime.archive import Member
+from sparsight.optimizer.windows.training.calibration import calibrate
 from sparsight.runtime.backends.compiled import as_logits, network_scores
-from sparsight.runtime.features import IdentityFeatures
-from sparsight.runtime.kernels.subset import F32, U8
-from sparsight.runtime.model import Card, Model, ScanLogits
-from sparsight.runtime.network import Network
+from sparsight.runtime.models.archive import Member
+from sparsight.runtime.vectors.subset import F32, U8
+from sparsight.runtime.windows.features import IdentityFeatures
+from sparsight.runtime.windows.model import Card, Model, ScanLogits
+from sparsight.runtime.windows.network import Network
 
 # People have so few faces in D_test that a poor network often names them all. So they are repeated, bent and noisy.
 TEST_FACES, TEST_NOISE = 1500, 1.5

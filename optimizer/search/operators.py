@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from sparsight.optimizer.search.genome import Genome
 from sparsight.optimizer.search.references import small_weights
 from sparsight.optimizer.search.settings import Settings
-from sparsight.optimizer.training.pruning import best_spans
-from sparsight.runtime.kernels.dots import ABREAST, RUN, SPAN
-from sparsight.runtime.network import Network
+from sparsight.optimizer.windows.training.pruning import best_spans
+from sparsight.runtime.vectors.dots import ABREAST, RUN, SPAN
+from sparsight.runtime.windows.network import Network
 
 Rng = np.random.Generator
 Operator = Callable[[Genome, Rng], None]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.runtime.features import Features
-from sparsight.runtime.network import Network
+from sparsight.runtime.windows.features import Features
+from sparsight.runtime.windows.network import Network
 
 INITIAL_WEIGHT = 0.05
 

@@ -21,11 +21,11 @@ from sparsight.optimizer.search.members import Assessor, error_rate
 from sparsight.optimizer.search.operators import initial_probabilities
 from sparsight.optimizer.search.settings import Settings, make_settings
 from sparsight.optimizer.threads import Spread, spreading
-from sparsight.runtime.archive import RUN_FILE, Member, Run, RunInfo
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.features import Features
-from sparsight.runtime.model import Card, Model
-from sparsight.runtime.network import Network
+from sparsight.runtime.models.archive import RUN_FILE, Member, Run, RunInfo
+from sparsight.runtime.windows.features import Features
+from sparsight.runtime.windows.model import Card, Model
+from sparsight.runtime.windows.network import Network
 
 Watcher = Callable[[Run, int], None]  # told of each checkpoint, and of the last generation's number
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from sparsight.runtime.errors import require
-from sparsight.runtime.features import (
+from sparsight.runtime.windows.features import (
     CarFeatures,
     Cells,
     EdgeThreshold,
@@ -16,9 +16,9 @@ from sparsight.runtime.features import (
     Orientations,
     Task,
 )
-from sparsight.runtime.model import with_options
-from sparsight.runtime.plan import Hardware
-from sparsight.runtime.tables import Precision
+from sparsight.runtime.windows.model import with_options
+from sparsight.runtime.windows.plan import Hardware
+from sparsight.runtime.windows.tables import Precision
 
 Method = Literal["seeded", "tm", "dm", "la", "pr"]
 CostName = Literal["latency", "connections", "hidden", "flash", "latency,flash", "connections,flash", "hidden,flash"]

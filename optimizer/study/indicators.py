@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.runtime.archive import non_dominated
+from sparsight.runtime.models.archive import non_dominated
 
 Points = NDArray[np.float64]
 

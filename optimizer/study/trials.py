@@ -17,7 +17,7 @@ from sparsight.optimizer.search.search import prepare, search, stored_run
 from sparsight.optimizer.study.config import Scenario, Study
 from sparsight.optimizer.study.indicators import Comparison, Points, compare
 from sparsight.optimizer.threads import spreading
-from sparsight.runtime.archive import Member, Run
+from sparsight.runtime.models.archive import Member, Run
 
 ErrorName = Literal["error_test", "error_ext"]
 ERRORS: dict[ErrorName, str] = {"error_test": "D_test", "error_ext": "D_ext"}

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.runtime.kernels.subset import I32, U8
+from sparsight.runtime.vectors.subset import I32, U8
 
 BackendName = Literal["numba", "c", "onnx"]
 

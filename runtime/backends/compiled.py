@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.runtime.jit import kernel
-from sparsight.runtime.kernels.dots import BATCH
-from sparsight.runtime.kernels.networks import (
+from sparsight.runtime.vectors.dots import BATCH
+from sparsight.runtime.vectors.rows import copy_row
+from sparsight.runtime.vectors.subset import F32, I16, I32, U8
+from sparsight.runtime.windows.kernels.networks import (
     SCORE_ONE,
     connections_batch,
     connections_float32,
@@ -17,10 +19,8 @@ from sparsight.runtime.kernels.networks import (
     nodes_int8,
     to_inputs,
 )
-from sparsight.runtime.kernels.rows import copy_row
-from sparsight.runtime.kernels.subset import F32, I16, I32, U8
-from sparsight.runtime.model import Model
-from sparsight.runtime.tables import SCORE_TYPES, VALUE_TYPES, Tables
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.tables import SCORE_TYPES, VALUE_TYPES, Tables
 
 CHUNK = 1024  # regions whose features are held at once, so that they stay in the cache
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from sparsight.runtime.backends.compiled import as_logits
 from sparsight.runtime.backends.scanners import Scanner
-from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.errors import require
-from sparsight.runtime.kernels.scan_types import HIT_LENGTH
-from sparsight.runtime.kernels.subset import F32, I32, U8
-from sparsight.runtime.model import Model
-from sparsight.runtime.scanning import Found, Limits
-from sparsight.runtime.tables import SCORE_TYPES
+from sparsight.runtime.vectors.subset import F32, I32, U8
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scanning import Found, Limits
+from sparsight.runtime.windows.tables import SCORE_TYPES
 
 _DECLARATIONS = """
 typedef struct { const uint8_t *pixels; int32_t width, height, stride, step; } frame;

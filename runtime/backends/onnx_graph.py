@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from sparsight.runtime.backends.scanners import Scanner
-from sparsight.runtime.cascade import DetectorModel
-from sparsight.runtime.kernels.detect import NEARBY_SIZES, nearby_view, pyramid_view
-from sparsight.runtime.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
-from sparsight.runtime.kernels.subset import F32, I32, U8
-from sparsight.runtime.scanning import Found, Limits, as_frame, best_hits, grouped, make_pyramid
+from sparsight.runtime.vectors.subset import F32, I32, U8
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.kernels.detect import NEARBY_SIZES, nearby_view, pyramid_view
+from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
+from sparsight.runtime.windows.scanning import Found, Limits, as_frame, best_hits, grouped, make_pyramid
 
 CHUNK_PIXELS = 1 << 18
 

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from sparsight.runtime.cascade import DetectorModel
 from sparsight.runtime.jit import kernel
-from sparsight.runtime.kernels.detect import Pyramid, scan_frame, score_region
-from sparsight.runtime.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH, Cascade, Frame, Workspace
-from sparsight.runtime.kernels.subset import I32, U8
-from sparsight.runtime.scanning import (
+from sparsight.runtime.vectors.subset import I32, U8
+from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.windows.kernels.detect import Pyramid, scan_frame, score_region
+from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH, Cascade, Frame, Workspace
+from sparsight.runtime.windows.scanning import (
     MAX_FRAME_SIDE,
     Found,
     Limits,

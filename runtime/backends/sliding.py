@@ -4,14 +4,14 @@ import cv2
 import numpy as np
 
 from sparsight.runtime.backends.base import Backend
-from sparsight.runtime.cascade import LEAST_CAPACITY
 from sparsight.runtime.errors import require
-from sparsight.runtime.kernels.hits import hit_capacity
-from sparsight.runtime.kernels.scan import MAX_HIT_SCORE
-from sparsight.runtime.kernels.scan_types import HIT_LENGTH
-from sparsight.runtime.kernels.subset import I32, U8
-from sparsight.runtime.model import Model
-from sparsight.runtime.scanning import Found, Limits, best_hits, grouped
+from sparsight.runtime.vectors.subset import I32, U8
+from sparsight.runtime.windows.cascade import LEAST_CAPACITY
+from sparsight.runtime.windows.kernels.hits import hit_capacity
+from sparsight.runtime.windows.kernels.scan import MAX_HIT_SCORE
+from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH
+from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scanning import Found, Limits, best_hits, grouped
 
 LEVEL_RATIO = 1.2
 STEPS_PER_WINDOW = 10

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from support import ROOT, needs
 
-from sparsight.runtime.images import sample_file
+from sparsight.runtime.media.images import sample_file
 
 FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
 

@@ -21,7 +21,7 @@ from support import (
     write_clip,
 )
 
-from sparsight.runtime.video import open_source, without_secrets
+from sparsight.runtime.media.video import open_source, without_secrets
 
 pytestmark = needs("ffmpeg")
 

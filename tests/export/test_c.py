@@ -13,11 +13,11 @@ from sparsight import Detector, SparsightError, export_model, load_model
 from sparsight.export.c.generate import generate_c
 from sparsight.export.c.text import identifier
 from sparsight.export.verify import verify_c
-from sparsight.optimizer.growth.topology import cascade_network, nguyen_widrow
-from sparsight.runtime.activations import RELU
-from sparsight.runtime.cascade import DetectorModel, Stage
-from sparsight.runtime.features import CarFeatures, IdentityFeatures
-from sparsight.runtime.network import Network
+from sparsight.optimizer.windows.growth.topology import cascade_network, nguyen_widrow
+from sparsight.runtime.windows.activations import RELU
+from sparsight.runtime.windows.cascade import DetectorModel, Stage
+from sparsight.runtime.windows.features import CarFeatures, IdentityFeatures
+from sparsight.runtime.windows.network import Network
 
 STRICT = "-std=c99 -Wall -Wextra -Wconversion -pedantic -Werror"
 

@@ -10,7 +10,7 @@ from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import templates
 from sparsight.export.toolchain import shared_library
 from sparsight.runtime.jit import kernel
-from sparsight.runtime.kernels.subset import I32, U8, f32, i32, quotient
+from sparsight.runtime.vectors.subset import I32, U8, f32, i32, quotient
 
 OFFSET = -7
 

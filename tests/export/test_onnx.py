@@ -14,7 +14,7 @@ from sparsight.export.onnx.generate import generate_onnx
 from sparsight.export.onnx.graph import Graph
 from sparsight.export.verify import verify_onnx
 from sparsight.runtime.backends.onnx_graph import open_session
-from sparsight.runtime.features import CarFeatures, FaceFeatures, IdentityFeatures
+from sparsight.runtime.windows.features import CarFeatures, FaceFeatures, IdentityFeatures
 
 
 @pytest.mark.parametrize(

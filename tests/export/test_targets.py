@@ -11,7 +11,7 @@ from support import ROOT, eventually, free_port, mixed_network, model_of, needs,
 import sparsight
 from sparsight import SparsightError
 from sparsight.export.targets.boards import EMULATED
-from sparsight.runtime.features import CarFeatures
+from sparsight.runtime.windows.features import CarFeatures
 
 CROSS = needs("arm-none-eabi-gcc", "qemu-system-arm", "aarch64-linux-gnu-gcc", "riscv64-linux-gnu-gcc", "qemu-riscv64")
 LOCAL = 'compile = "cc -O2 model.c model_self_test.c harness.c posix.c -o program"\n'

@@ -13,7 +13,7 @@ from sparsight.optimizer.data.crops import read_crops
 from sparsight.optimizer.data.sources import as_crops
 from sparsight.optimizer.data.splits import split
 from sparsight.optimizer.reports.survey import survey_crops, survey_scenes
-from sparsight.runtime.features import FaceFeatures
+from sparsight.runtime.windows.features import FaceFeatures
 
 BOXES = {"a b.png": [[10, 20, 30, 40], [100, 50, 60, 25]], "\u00e4.PNG": [[0, 0, 200, 100]], "empty.png": []}
 

@@ -13,12 +13,12 @@ from support import needs, refusal, run_json
 import sparsight
 from sparsight import Crops, Detector, Run, SparsightError
 from sparsight.optimizer.data.scenes import Scene, as_boxes
-from sparsight.optimizer.detection.corpus import Portion
-from sparsight.optimizer.detection.matching import Curve, match
-from sparsight.optimizer.detection.mining import Miner
-from sparsight.optimizer.detection.mosaics import mosaics
 from sparsight.optimizer.reports.evaluation import roc
-from sparsight.runtime.images import read_image, sample_file, to_grey
+from sparsight.optimizer.windows.cascades.corpus import Portion
+from sparsight.optimizer.windows.cascades.matching import Curve, match
+from sparsight.optimizer.windows.cascades.mining import Miner
+from sparsight.optimizer.windows.cascades.mosaics import mosaics
+from sparsight.runtime.media.images import read_image, sample_file, to_grey
 
 TEXTURES = [
     to_grey(read_image(sample_file(name)))

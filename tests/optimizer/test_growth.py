@@ -5,8 +5,8 @@ from support import SHARED, needs_shared, portrait, refusal, run_json
 
 import sparsight
 from sparsight import Crops, Detector, Identifier
-from sparsight.optimizer.growth.topology import cascade_network, nguyen_widrow
-from sparsight.runtime.images import sample_file
+from sparsight.optimizer.windows.growth.topology import cascade_network, nguyen_widrow
+from sparsight.runtime.media.images import sample_file
 
 TABLE_1 = {
     (551, False): [2314, 3930, 5562, 7210],

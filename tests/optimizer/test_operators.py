@@ -9,7 +9,7 @@ from sparsight.optimizer.search.adaptation import Adaptation
 from sparsight.optimizer.search.genome import Genome
 from sparsight.optimizer.search.references import field_network, reference_network
 from sparsight.optimizer.search.settings import make_settings
-from sparsight.runtime.features import CarFeatures, FaceFeatures
+from sparsight.runtime.windows.features import CarFeatures, FaceFeatures
 
 
 def reference(seed=0):

@@ -17,7 +17,7 @@ from sparsight.optimizer.search import costs
 from sparsight.optimizer.search.checkpoint import Checkpoint, exclusive
 from sparsight.optimizer.search.search import search
 from sparsight.runtime.backends.compiled import network_scores
-from sparsight.runtime.features import FaceFeatures
+from sparsight.runtime.windows.features import FaceFeatures
 
 SMALL = {"generations": 6, "population": 6, "epochs": 10, "references": 1, "cost": "connections"}
 OPTIONS = ["--population", 6, "--set", "epochs=10", "--set", "references=1", "--cost", "connections"]

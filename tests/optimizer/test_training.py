@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from support import mixed_network, random_network
 
-from sparsight.optimizer.growth.topology import cascade_network, nguyen_widrow
 from sparsight.optimizer.search.references import reference_network
-from sparsight.optimizer.training.adam import Learner
-from sparsight.optimizer.training.calibration import calibrate
-from sparsight.optimizer.training.pruning import best_spans
-from sparsight.optimizer.training.rprop import Schedule, gradient, train
-from sparsight.optimizer.training.tiles import make_tiles
-from sparsight.runtime.activations import RELU, TANH, activate
-from sparsight.runtime.features import CarFeatures, FaceFeatures
-from sparsight.runtime.plan import Plan
+from sparsight.optimizer.windows.growth.topology import cascade_network, nguyen_widrow
+from sparsight.optimizer.windows.training.adam import Learner
+from sparsight.optimizer.windows.training.calibration import calibrate
+from sparsight.optimizer.windows.training.pruning import best_spans
+from sparsight.optimizer.windows.training.rprop import Schedule, gradient, train
+from sparsight.optimizer.windows.training.tiles import make_tiles
+from sparsight.runtime.windows.activations import RELU, TANH, activate
+from sparsight.runtime.windows.features import CarFeatures, FaceFeatures
+from sparsight.runtime.windows.plan import Plan
 
 
 def samples(network, count=150, seed=0):

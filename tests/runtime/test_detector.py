@@ -16,8 +16,16 @@ from sparsight import Detector, SparsightError, Tracker, load_model
 from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.detections import Detections, ious
-from sparsight.runtime.kernels.detect import pyramid_view
-from sparsight.runtime.scanning import Limits, as_frame, best_hits, grouped, make_pyramid, make_workspace, view_map
+from sparsight.runtime.windows.kernels.detect import pyramid_view
+from sparsight.runtime.windows.scanning import (
+    Limits,
+    as_frame,
+    best_hits,
+    grouped,
+    make_pyramid,
+    make_workspace,
+    view_map,
+)
 
 FACE = np.array([[180.0, 78, 88, 88]])
 MODELS = ["face", "face-tiny", "car"]
@@ -100,7 +108,7 @@ def test_every_back_end_and_thread_count_gives_the_same_boxes(name):
 def test_other_cpus_give_the_same_boxes(features):
     """Compiled for a plainer CPU, with every index checked."""
     script = (
-        "import sparsight, sys; from sparsight.runtime.images import *; image "
+        "import sparsight, sys; from sparsight.runtime.media.images import *; image "
         "= read_image(sample_file('astronaut.png'))[:251, :333]\n"
     )
     script += "for name in 'face', 'car': print(sparsight.Detector.load(name).detect(image, 0).rows())"

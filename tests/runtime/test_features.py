@@ -7,7 +7,7 @@ from scipy import ndimage, stats
 from support import portrait, random_regions
 
 from sparsight.optimizer.search.references import one_hidden_layer
-from sparsight.runtime.features import CarFeatures, FaceFeatures, IdentityFeatures
+from sparsight.runtime.windows.features import CarFeatures, FaceFeatures, IdentityFeatures
 
 PLAIN = IdentityFeatures(local_contrast=False)  # the resized window, halved
 

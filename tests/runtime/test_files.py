@@ -11,8 +11,8 @@ from support import mixed_network, model_of, portrait
 from sparsight import Classifier, Detector, Run, SparsightError, load_model
 from sparsight.runtime import units
 from sparsight.runtime.files import read_toml
-from sparsight.runtime.images import images_in, read_image, to_grey
-from sparsight.runtime.model import Model
+from sparsight.runtime.media.images import images_in, read_image, to_grey
+from sparsight.runtime.windows.model import Model
 
 
 def rezipped(content, change):

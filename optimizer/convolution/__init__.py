@@ -1,0 +1,1 @@
+"""Training convolutional detectors, in PyTorch."""

@@ -1,0 +1,1 @@
+"""Training window networks: classifiers, identities and cascades."""

@@ -1,0 +1,115 @@
+"""Choosing each stage's network, threshold and stride, against measured cost and recall on held-out images."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import msgspec
+
+from sparsight.optimizer.windows.cascades.samples import Rng
+from sparsight.optimizer.windows.cascades.settings import DetectorSettings, recipes
+from sparsight.optimizer.windows.cascades.stages import MISS_RATES, Candidate, level_of
+from sparsight.optimizer.windows.cascades.trial import Verdict
+from sparsight.runtime.models.archive import non_dominated
+from sparsight.runtime.windows.cascade import DetectorCard, Stage
+
+LEVEL_RATIOS = (1.1, 1.15, 1.2, 1.26, 1.33, 1.41)
+CARRIES = (0, 4, 8, 12, 16)
+GROUPINGS = {"face": ((5, 8), (6, 8), (7, 8)), "car": ((6, 12), (7, 12), (8, 12), (8, 10), (9, 10))}
+CROP_GROUPING = (8, 6)  # crops never overlap, so they cannot show that a looser one finds more than doubles
+
+
+@dataclasses.dataclass(frozen=True)
+class Assembled:
+    card: DetectorCard
+    cost: float
+    verdict: Verdict
+
+
+class Space:
+    """Every choice is an index into an ordered list, so that a step of one is a small change."""
+
+    def __init__(
+        self, card: DetectorCard, fronts: list[list[Candidate]], settings: DetectorSettings, only_crops: bool
+    ) -> None:
+        self._card, self._fronts, plan = card, fronts, recipes(settings)
+        self._ratios = (settings.level_ratio,) if settings.level_ratio else LEVEL_RATIOS
+        self._groupings = (CROP_GROUPING,) if only_crops else GROUPINGS[card.geometry.task]
+        self.counts = {
+            "ratio": len(self._ratios),
+            "carry": len(CARRIES),
+            "grouping": len(self._groupings),
+            "stages": len(fronts) - 1,
+        }
+        self.start = {
+            "ratio": len(self._ratios) // 3,
+            "carry": 1,
+            "grouping": len(self._groupings) // 2,
+            "stages": len(fronts) - 2,
+        }
+        fine = sum(recipe.stride < plan[0].stride for recipe in plan)
+        self.counts["fine"], self.start["fine"] = fine + 1, fine  # how many stages keep their finer stride
+        for number, (front, recipe) in enumerate(zip(fronts, plan, strict=True)):
+            self.counts |= {f"network {number}": len(front), f"level {number}": len(MISS_RATES)}
+            self.start |= {f"network {number}": mining_choice(front), f"level {number}": level_of(recipe.recall)}
+        self.start[f"level {len(fronts) - 1}"] = level_of(0.935)
+
+    def card(self, genes: dict[str, int]) -> DetectorCard:
+        stages: list[Stage] = []
+        for number, front in enumerate(self._fronts[: genes["stages"] + 2]):
+            candidate = front[genes[f"network {number}"]]
+            stage = candidate.at(genes[f"level {number}"])
+            if stages and number < len(self._fronts) - genes["fine"]:
+                stage = msgspec.structs.replace(stage, stride=stages[0].stride)
+            if stages and number == genes["stages"] + 1:  # the last two stages vote together
+                carry, before = CARRIES[genes["carry"]], self._fronts[number - 1][genes[f"network {number - 1}"]]
+                threshold = stage.threshold + carry * before.thresholds[genes[f"level {number}"]] // 16
+                stage = msgspec.structs.replace(stage, carry=carry, threshold=threshold)
+            stages.append(stage)
+        joining, swallowing = self._groupings[genes["grouping"]]
+        return msgspec.structs.replace(
+            self._card,
+            stages=tuple(stages),
+            level_ratio=self._ratios[genes["ratio"]],
+            joining=joining,
+            swallowing=swallowing,
+        )
+
+    def mutated(self, genes: dict[str, int], rng: Rng) -> dict[str, int]:
+        changed = dict(genes)
+        for name in rng.choice(list(genes), 1 + rng.poisson(1)):
+            step = int(rng.choice([-1, 1])) * (1 + (self.counts[name] > 8 and rng.random() < 0.4))
+            changed[name] = min(max(changed[name] + step, 0), self.counts[name] - 1)
+        return changed
+
+
+def mining_choice(front: list[Candidate]) -> int:
+    """The network of a front with which later stages are mined."""
+    return (len(front) - 1) // 2
+
+
+def assemble(
+    space: Space, assess: Callable[[DetectorCard], Assembled], tries: int, rng: Rng, progress: Callable[[float], None]
+) -> list[Assembled]:
+    """Mutate members of the archive, the accurate ones more often, and keep what nothing beats."""
+    archive = [(space.start, assess(space.card(space.start)))]
+    seen = {archive[0][1].card}
+    for attempt in range(20 * tries):
+        if len(seen) >= tries:
+            break
+        progress(len(seen) / tries)
+        parent = archive[min(rng.integers(len(archive), size=1 + attempt % 2))][0]
+        genes = space.mutated(parent, rng)
+        if (card := space.card(genes)) not in seen:
+            seen.add(card)
+            archive.append((genes, assess(card)))
+            kept = non_dominated([(one.cost, one.verdict.miss_rate) for _, one in archive])
+            archive = sorted(
+                (pair for pair, keep in zip(archive, kept, strict=True) if keep), key=lambda pair: -pair[1].cost
+            )
+    return [one for _, one in archive]
+
+
+def calibrated(one: Assembled) -> DetectorCard:
+    """The card whose score is one half where false detections meet the budget."""
+    return msgspec.structs.replace(one.card, evidence_at_half=min(max(math.ceil(one.verdict.evidence), 1), 1 << 30))

@@ -1,0 +1,1 @@
+"""Convolutional detectors: sparse filters whose learned features all windows share."""

@@ -1,0 +1,37 @@
+"""Opening a model by its path, or by a bundled name."""
+
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from sparsight.runtime.errors import require
+from sparsight.runtime.files import PathLike
+from sparsight.runtime.models import store
+from sparsight.runtime.windows.cascade import DetectorCard, DetectorModel
+from sparsight.runtime.windows.model import Card, Model
+
+AnyModel = Model | DetectorModel
+
+MODEL_SUFFIX = ".sparsight"
+_BUNDLED = Path(str(resources.files("sparsight.runtime.models") / "bundled"))
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in _BUNDLED.glob(f"*{MODEL_SUFFIX}"))
+
+
+def load_model(name: PathLike) -> AnyModel:
+    """A file of that name goes before a bundled model."""
+    path = Path(name)
+    if not path.is_file() and str(name) in bundled_names():
+        path = _BUNDLED / f"{name}{MODEL_SUFFIX}"
+    require(not path.is_dir(), f"{path} is a folder, not a model; `sparsight select` picks a model from a run")
+    require(path.exists(), f"there is no model file {path}; the bundled models are {', '.join(bundled_names())}")
+    formats: dict[str, Any] = {Model.kind: Card, DetectorModel.kind: DetectorCard}
+    card: Card | DetectorCard
+    card, networks = store.decode(path, "model", formats)
+    with store.checking(path, "model"):
+        if isinstance(card, DetectorCard):
+            return DetectorModel(tuple(networks), card)
+        (network,) = networks
+        return Model(network, card)

@@ -1,0 +1,214 @@
+"""A detector model: a cascade of networks, and how it scans a frame."""
+
+import bisect
+import dataclasses
+import functools
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from sparsight.runtime.errors import require
+from sparsight.runtime.vectors.dots import BATCH, RUN
+from sparsight.runtime.vectors.rows import ORIENTATIONS
+from sparsight.runtime.windows.activations import RELU
+from sparsight.runtime.windows.features import FaceFeatures, Orientations, Task
+from sparsight.runtime.windows.kernels.hits import hit_capacity
+from sparsight.runtime.windows.kernels.networks import SCORE_LIMIT
+from sparsight.runtime.windows.kernels.scan import MAX_OUTPUTS
+from sparsight.runtime.windows.kernels.scan_types import CONTRAST_MAP, GRADIENT_MAP, Cascade
+from sparsight.runtime.windows.model import Fraction, Stored, converted
+from sparsight.runtime.windows.network import MAX_WEIGHT, Network
+from sparsight.runtime.windows.plan import Plan
+from sparsight.runtime.windows.tables import Tables, pack
+
+LEAST_CAPACITY = 1024
+Sixteenths = Annotated[int, Meta(ge=0, le=16)]
+
+
+class Geometry(msgspec.Struct, frozen=True, kw_only=True):
+    """The map that windows are cut from, and a window's shape. Lengths are in pixels of a level."""
+
+    task: Task  # faces: pixels with their local contrast removed. Cars: edge energies in cells.
+    window: tuple[Annotated[int, Meta(ge=4, le=64)], Annotated[int, Meta(ge=4, le=64)]]  # columns and rows, in cells
+    box: tuple[Annotated[int, Meta(ge=8, le=512)], Annotated[int, Meta(ge=8, le=512)]]  # the object, in the middle
+    cell: Annotated[int, Meta(ge=1, le=16)] = 1
+    edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 0
+    energy_floor: Annotated[int, Meta(ge=1, le=1 << 20)] = 1
+    orientations: Orientations = 4
+
+    def __post_init__(self) -> None:
+        fits = all(side <= cells * self.cell for side, cells in zip(self.box, self.window, strict=True))
+        if not fits or (self.task == "face") != (self.cell == 1) or self.shape[1] % RUN or self.shape[1] < 16:
+            raise ValueError("the window, box and cell do not fit together")
+
+    @property
+    def map_kind(self) -> int:
+        return CONTRAST_MAP if self.task == "face" else GRADIENT_MAP
+
+    @property
+    def depth(self) -> int:
+        return 1 if self.task == "face" else ORIENTATIONS
+
+    @property
+    def planes(self) -> int:
+        return 1 if self.task == "face" else self.orientations // ORIENTATIONS
+
+    @property
+    def zero(self) -> int:
+        return 64 if self.task == "face" else 24
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """A window's lines, one for each row and plane, and the values in each."""
+        return self.window[1] * self.planes, self.window[0] * self.depth
+
+    def kernel_view(self, stages: Any = (), units: Any = (), offsets: Any = (), weights: Any = ()) -> Cascade:
+        tables = (
+            np.array(stages, np.int32),
+            np.array(units, np.int32),
+            np.array(offsets, np.uint16),
+            np.array(weights, np.int8),
+        )
+        sizes = (self.cell, self.depth, self.planes, *self.window, *self.box, self.edge_threshold, self.energy_floor)
+        return Cascade(tables[0].ravel(), tables[1].ravel(), *tables[2:], len(stages), *sizes)
+
+
+class Stage(msgspec.Struct, frozen=True, kw_only=True):
+    network: Annotated[int, Meta(ge=0)]  # its index in the file
+    ranges: tuple[tuple[float, float], ...]
+    stride: Literal[1, 2, 4] = 1  # in cells
+    threshold: Annotated[int, Meta(ge=-16 * SCORE_LIMIT, le=16 * SCORE_LIMIT)] = 0  # a logit times 256
+    carry: Sixteenths = 0  # of the score so far, added to this stage's
+    equalised: bool = False  # reads the face classifier's features of the box, in place of the map
+
+
+class DetectorCard(msgspec.Struct, frozen=True, kw_only=True):
+    geometry: Geometry
+    stages: Annotated[tuple[Stage, ...], Meta(min_length=1, max_length=8)]
+    label: str
+    aspects: Annotated[tuple[Annotated[float, Meta(ge=0.125, le=8)], ...], Meta(min_length=1, max_length=8)] = (1.0,)
+    level_ratio: Annotated[float, Meta(ge=1.04, le=2)] = 1.2
+    min_size: Annotated[int, Meta(ge=1, le=4096)] = 20  # the least height that is sought by default
+    joining: Annotated[int, Meta(ge=1, le=16)] = 6  # see `group_hits`
+    swallowing: Annotated[int, Meta(ge=1, le=17)] = 8
+    least_capacity: Annotated[int, Meta(ge=16, le=1 << 20)] = LEAST_CAPACITY  # of the buffer of hits
+    evidence_at_half: Annotated[int, Meta(ge=1, le=1 << 30)] = 1024  # score = evidence / (evidence + this)
+    threshold: Fraction = 0.5
+    frame: tuple[Annotated[int, Meta(ge=1, le=8192)], Annotated[int, Meta(ge=1, le=8192)]] = (
+        640,
+        480,
+    )  # its usual size
+    expected_error: Fraction | None = None  # the miss rate at the default threshold, on data that chose nothing
+    origin: str = ""
+    data_terms: str = ""
+
+
+@functools.lru_cache(maxsize=64)
+def stage_tables(network: Network, zero: int, ranges: tuple[tuple[float, float], ...]) -> Tables:
+    return pack(Plan(network), zero, np.array(ranges, np.float32), "connections", "int8")
+
+
+def readers(network: Network) -> int:
+    """How many of the first units read inputs. In a stage, those read nothing else, and the rest read only units."""
+    count = int(network.targets[network.sources < network.inputs].max(initial=-1)) + 1
+    require((network.targets[network.sources >= network.inputs] >= count).all(), "a stage's network has shortcuts")
+    return count
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class DetectorModel(Stored):
+    networks: tuple[Network, ...]
+    card: DetectorCard
+
+    kind = "detector"
+
+    def __post_init__(self) -> None:
+        geometry, stages = self.card.geometry, self.card.stages
+        require(stages[0].stride * geometry.depth <= RUN, "the first stage's stride is too large")
+        for stage, earlier in zip(stages, (stages[0], *stages), strict=False):
+            require(stage.network < len(self.networks), "a stage has no network")
+            network = self.networks[stage.network]
+            inputs = FaceFeatures.count if stage.equalised else geometry.shape[0] * geometry.shape[1]
+            require(
+                network.inputs == inputs and network.outputs in (1, MAX_OUTPUTS), "a stage does not match its window"
+            )
+            require((network.activations[: network.hidden] == RELU).all(), "a stage's hidden units must be ReLU")
+            require(
+                len(stage.ranges) == network.units and np.abs(stage.ranges).max() < MAX_WEIGHT**2,
+                "a stage's ranges are wrong",
+            )
+            require(
+                earlier.stride in (stage.stride, 2 * stage.stride),
+                "a stage's stride must be the last one's, or half of it",
+            )
+            readers(network)
+
+    @classmethod
+    def from_pool(cls, pool: Any, card: DetectorCard) -> "DetectorModel":
+        """With only those networks of `pool` that the card's stages name."""
+        stages = tuple(msgspec.structs.replace(stage, network=index) for index, stage in enumerate(card.stages))
+        require(all(stage.network < len(pool) for stage in card.stages), "a stage has no network")
+        return cls(tuple(pool[stage.network] for stage in card.stages), msgspec.structs.replace(card, stages=stages))
+
+    def with_card(self, **changes: Any) -> "DetectorModel":
+        given = {name: value for name, value in changes.items() if value is not None}
+        return DetectorModel(self.networks, converted(msgspec.structs.replace(self.card, **given), DetectorCard))
+
+    @property
+    def connections(self) -> int:
+        return sum(network.connections for network in self.networks)
+
+    @property
+    def hidden(self) -> int:
+        return sum(network.hidden for network in self.networks)
+
+    @property
+    def equalising(self) -> bool:
+        return any(stage.equalised for stage in self.card.stages)
+
+    @property
+    def kernel_kinds(self) -> tuple[int, Any]:
+        """The scan's `map_kind` and `equalising`. With None for 0, numba does not compile the equalised path."""
+        return self.card.geometry.map_kind, 1 if self.equalising else None
+
+    def capacity(self, width: int, height: int) -> int:
+        return hit_capacity(width, height, self.card.least_capacity)
+
+    def zero(self, stage: Stage) -> int:
+        return FaceFeatures.zero if stage.equalised else self.card.geometry.zero
+
+    @functools.cached_property
+    def tables(self) -> list[Tables]:
+        return [
+            stage_tables(self.networks[stage.network], self.zero(stage), stage.ranges) for stage in self.card.stages
+        ]
+
+    @functools.cached_property
+    def cascade(self) -> Cascade:
+        rows, units, runs = [], 0, 0
+        for stage, tables in zip(self.card.stages, self.tables, strict=True):
+            sizes = readers(self.networks[stage.network]), tables.hidden, tables.outputs, tables.first_hidden
+            rows.append([units, runs, *sizes, stage.stride, stage.threshold, stage.carry, stage.equalised])
+            units, runs = units + len(tables.units), runs + len(tables.offsets)
+        joined = (
+            np.concatenate([getattr(tables, name) for tables in self.tables])
+            for name in ("units", "offsets", "weights")
+        )
+        all_units, offsets, weights = joined
+        # In words of a batch, so that an offset needs no more than an addressing mode.
+        return self.card.geometry.kernel_view(rows, all_units, offsets * (BATCH // RUN), weights)
+
+    @property
+    def least_evidence(self) -> int:
+        """The least whose score reaches the card's threshold."""
+        half = self.card.evidence_at_half
+        return bisect.bisect_left(
+            range(1 << 30), self.card.threshold, key=lambda evidence: evidence / (evidence + half)
+        )
+
+
+def evidence_scores(evidence: NDArray[Any], at_half: int) -> NDArray[np.float64]:
+    return np.asarray(evidence / (evidence + float(at_half)))
