@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import PathLike, write_atomically
-from sparsight.runtime.models.archive import Member, Run
+from sparsight.runtime.files import PathLike, check_output, write_outputs
+from sparsight.runtime.models.archive import RUN_FILE, Member, Run
 from sparsight.runtime.models.choosing import Budget, choose
 from sparsight.runtime.models.loading import AnyModel, load_model
 from sparsight.runtime.windows.cascade import DetectorModel
@@ -34,6 +34,7 @@ def optimize(
     scheduler: str | None = None,
     time_limit: float | None = None,
     force: bool = False,
+    restart: bool = False,
     watch: Callable[[Run, int], None] | None = None,
     **settings: Any,
 ) -> Run:
@@ -60,6 +61,7 @@ def optimize(
             cluster=cluster,
             time_limit=time_limit,
             force=force,
+            restart=restart,
             watch=watch,
         )
 
@@ -82,6 +84,7 @@ def grow(
     *,
     photos: bool | None = None,
     force: bool = False,
+    restart: bool = False,
     progress: Callable[[str, float], None] | None = None,
     **settings: Any,
 ) -> Run:
@@ -94,7 +97,7 @@ def grow(
 
     growing.growth_settings(settings)  # a wrong setting is named before any photograph is read
     faces = _faces_of(given := as_crops(data), photos)
-    return growing.grow(faces, Path(run), settings, force, progress, detected=faces is not given)
+    return growing.grow(faces, Path(run), settings, force, progress, detected=faces is not given, restart=restart)
 
 
 def train_detector(
@@ -105,16 +108,19 @@ def train_detector(
     validation: PathLike | Sequence[PathLike] = (),
     jobs: int | None = None,
     force: bool = False,
+    restart: bool = False,
     progress: Callable[[str, float], None] | None = None,
     **settings: Any,
 ) -> Run:
     """Train a run of detectors in the folder `run`, or resume it. `data` is one data set, or a list of them."""
+    from sparsight.optimizer.search.folders import RunFolder
     from sparsight.optimizer.windows.cascades.corpus import gather
-    from sparsight.optimizer.windows.cascades.training import detector_settings, train_detectors
+    from sparsight.optimizer.windows.cascades.training import STAGES_FILE, detector_settings, train_detectors
 
-    chosen = detector_settings(Path(run), settings, force)
+    place = RunFolder(Path(run), STAGES_FILE, force=force, restart=restart)
+    chosen = detector_settings(place, settings)
     sets = (list(given) if isinstance(given, list | tuple) else [given] for given in (data, negatives, validation))
-    return train_detectors(gather(*sets, chosen), chosen, Path(run), jobs=jobs, force=force, progress=progress)  # type: ignore[call-arg, arg-type]
+    return train_detectors(gather(*sets, chosen), chosen, place, jobs=jobs, progress=progress)  # type: ignore[call-arg, arg-type]
 
 
 def select_member(run: Run, budget: Budget, member_id: int | None = None) -> Member:
@@ -224,17 +230,21 @@ def study(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
+    force: bool = False,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> list["Outcome"]:
     """Run or resume the trials of a study file, and write `report.html` and `results.json` to the folder."""
     from sparsight.optimizer.reports.html import study_report
     from sparsight.optimizer.search.crews import connected
     from sparsight.optimizer.study.config import read_study
-    from sparsight.optimizer.study.trials import results, run_study
+    from sparsight.optimizer.study.trials import REFERENCE_RUN, results, run_study
 
-    planned = read_study(Path(config))
+    planned, report, figures = read_study(Path(config)), Path(folder, "report.html"), Path(folder, "results.json")
+    begun = any(Path(folder).glob(f"*/{REFERENCE_RUN}/{RUN_FILE}"))  # then both files are the study's own
+    for path in (report, figures):
+        check_output(path, force=force or begun, inputs=[config])
     with connected(scheduler) as cluster:
         outcomes = run_study(planned, Path(folder), jobs, cluster, progress)
-    write_atomically(Path(folder, "results.json"), msgspec.json.format(msgspec.json.encode(results(outcomes))))
-    write_atomically(Path(folder, "report.html"), study_report(outcomes, Path(config).stem))
+    as_json = msgspec.json.format(msgspec.json.encode(results(outcomes)))
+    write_outputs({figures: as_json, report: study_report(outcomes, Path(config).stem)}, force=True)
     return outcomes

@@ -97,7 +97,7 @@ def table(data, _):
         axes.axhline(linear, color="black", linestyle=":", label="Logistic regression")
         axes.set(title=f"{title}: 551, 662 and 773", xlabel="weights", ylabel="accuracy, %")
         axes.legend(frameon=False, loc="best")
-    save_figure(figure, Path("identities.png"))
+    save_figure(figure, Path("identities.png"), force=True)
     print_table(
         f"Yale B frontal, accuracy (%) after each stage, mean of {REPEATS}; logistic regression has {linear:.1f}", rows
     )

@@ -1,13 +1,14 @@
-"""Finding and reading files, atomic writes, and the cache folder."""
+"""Finding and reading files, writing them safely, and the cache folder."""
 
 import atexit
 import functools
 import os
+import re
 import secrets
 import shutil
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -15,24 +16,36 @@ from typing import TypeVar
 import msgspec
 import platformdirs
 
-from sparsight.runtime.errors import SparsightError
+from sparsight.runtime.errors import SparsightError, require
 
 PathLike = str | os.PathLike[str]
 MAX_FILE_BYTES = 512 << 20
 Content = TypeVar("Content")
 
 
+def is_run_file(path: Path) -> bool:
+    """Whether the name is one under which a run keeps its work."""
+    return re.fullmatch(r"(run|stages)\.zip|checkpoint[\w-]*\.(zip|pt|npz)", path.name.lower()) is not None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft path beside `path`, which replaces it only if the block succeeds."""
-    draft = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.draft{path.suffix}")
+    """Yield a draft beside `path`, which takes its place and its permissions only if the block succeeds.
+
+    It asks no questions, so whatever a user has named goes through `check_output` first.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target = Path(os.path.realpath(path))  # a link stays a link
+        draft = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}.draft{path.suffix}")
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
+            draft.touch(0o600 if target.exists() else 0o666)
             yield draft
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())
-            draft.replace(path)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except BrokenPipeError:
@@ -42,8 +55,49 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
+    """For Sparsight's own files: checkpoints and caches."""
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def check_output(
+    path: Path, content: bytes | str | None = None, *, force: bool = False, inputs: Iterable[PathLike] = ()
+) -> None:
+    """The one rule for every output: a file that differs is replaced only with `force`, and a run or an input never.
+
+    `inputs` are the files and folders that the command reads. Without `content`, any file that is not empty differs.
+    """
+    target = Path(os.path.realpath(path))
+    require(not is_run_file(target), f"{path} is where a run keeps its work; choose another name")
+    try:
+        if not path.exists():
+            return
+        require(path.is_file(), f"{path} is {'a folder' if path.is_dir() else 'not a file'}; choose another name")
+        wanted = content.encode() if isinstance(content, str) else content or b""
+        size = path.stat().st_size
+        if size == 0 or (size == len(wanted) and path.read_bytes() == wanted):
+            return
+        places = [target, *target.parents, *Path(os.path.normpath(path.absolute())).parents]
+        for given in map(Path, inputs):
+            read = given.exists() and any(map(given.samefile, places if given.is_dir() else [target]))
+            require(not read, f"{path} is part of this command's input; choose another name")
+    except OSError as error:
+        raise SparsightError(f"cannot write {path}: {error.strerror}") from error
+    require(force, f"{path} exists; choose another name, or pass --force")
+
+
+def write_outputs(
+    contents: Mapping[Path, bytes | str], *, force: bool = False, inputs: Collection[PathLike] = ()
+) -> None:
+    """Nothing is written unless every file may be."""
+    for path, content in contents.items():
+        check_output(path, content, force=force, inputs=inputs)
+    for path, content in contents.items():
+        write_atomically(path, content)
+
+
+def write_output(path: Path, content: bytes | str, *, force: bool = False, inputs: Collection[PathLike] = ()) -> None:
+    write_outputs({path: content}, force=force, inputs=inputs)
 
 
 def is_hidden(name: str) -> bool:

@@ -17,6 +17,7 @@ def command(
     data_terms: options.DataTerms = None,
     setting: options.Settings = None,
     force: options.Force = False,
+    restart: options.Restart = False,
     as_json: options.Json = False,
 ) -> None:
     """Grow a network that tells people apart.
@@ -27,7 +28,15 @@ def command(
 
     named = {"symmetric": symmetric, "variant": int(variant), "preset": preset, "seed": seed, "data_terms": data_terms}
     with printing.progress("reading the data") as show:
-        run = grow(data, output, photos=photos, force=force, progress=show, **options.with_settings(named, setting))
+        run = grow(
+            data,
+            output,
+            photos=photos,
+            force=force,
+            restart=restart,
+            progress=show,
+            **options.with_settings(named, setting),
+        )
     printing.print_front(run, as_json)
     printing.remark(
         f"Next: sparsight select {output} -o people.sparsight, then sparsight demo --identify people.sparsight"

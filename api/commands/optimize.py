@@ -39,6 +39,7 @@ def command(
         float | None, options.quantity(units.parse_seconds, "TIME", "Stop cleanly after this, such as 90s.")
     ] = None,
     force: options.Force = False,
+    restart: options.Restart = False,
     as_json: options.Json = False,
 ) -> None:
     """Search for the front of error against cost.
@@ -62,7 +63,7 @@ def command(
         "object_class": object_class,
         "data_terms": data_terms,
     }
-    with printing.resumable(), printing.search_progress(time_limit) as watch:
+    with printing.resumable(restart), printing.search_progress(time_limit) as watch:
         run = optimize(
             data,
             output,
@@ -72,6 +73,7 @@ def command(
             scheduler=scheduler,
             time_limit=time_limit,
             force=force,
+            restart=restart,
             watch=watch,
             **options.with_settings(named, setting),
         )

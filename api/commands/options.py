@@ -26,7 +26,8 @@ ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a bu
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, an .npz, or annotated images.")]
 Json = Annotated[bool, Option("--json", help="Put only JSON on standard output.")]
-Force = Annotated[bool, Option("--force", help="Replace what is there.")]
+Force = Annotated[bool, Option("--force", help="Replace existing outputs. It never destroys a run or an input.")]
+Restart = Annotated[bool, Option("--restart", help="Start again. The earlier run moves to previous-N in its folder.")]
 Jobs = Annotated[int | None, Option(min=1, help="Threads. Default: all cores.")]
 Threads = Annotated[int, Option(min=1, help="Threads that share each frame.")]
 Seed = Annotated[int | None, Option(help="Default: 0.")]
@@ -73,6 +74,7 @@ def with_settings(named: dict[str, Any], assignments: list[str] | None) -> dict[
             "jobs",
             "time_limit",
             "force",
+            "restart",
             "watch",
             "progress",
             "negatives",

@@ -121,9 +121,9 @@ def search_progress(time_limit: float | None = None) -> Iterator[Callable[["Run"
 
 
 @contextmanager
-def resumable() -> Iterator[None]:
+def resumable(restart: bool = False) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        remark("Stopped. The same command resumes from the last checkpoint.")
+        remark(f"Stopped. The same command{' without --restart' if restart else ''} resumes from the last checkpoint.")
         sys.exit(130)

@@ -11,6 +11,7 @@ def command(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The study's folder.")],
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Compare methods over repeated trials. Run again, it resumes."""
@@ -24,6 +25,7 @@ def command(
             output,
             jobs=jobs,
             scheduler=scheduler,
+            force=force,
             progress=lambda name, done, total: show(f"{name}: {done} of {total} done", done / total),
         )
     if as_json:

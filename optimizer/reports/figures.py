@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from sparsight.runtime.errors import require
-from sparsight.runtime.files import write_atomically
+from sparsight.runtime.files import write_output
 
 COLOURS = ("#0b7285", "#e8590c", "#5f3dc4", "#2b8a3e", "#c2255c", "#e0a800", "#495057", "#74c0fc", "#a0522d")
 MARKERS = "ox^sDv+*"
@@ -49,14 +49,21 @@ def rendered(figure: Figure, kind: str) -> bytes:
             buffer,
             format=kind,
             dpi=130,
-            metadata={"svg": dict.fromkeys(["Date", "Creator", "Type", "Format"])}.get(kind),
+            metadata={"svg": dict.fromkeys(["Date", "Creator", "Type", "Format"]), "pdf": {"CreationDate": None}}.get(
+                kind
+            ),
         )
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def plot_file(figure: Figure, path: Path) -> bytes:
+    """In the format that the name asks for."""
     require(
         path.suffix.lower() in (".png", ".svg", ".pdf"),
         f"cannot save the plot as {path}: the name must end in .png, .svg or .pdf",
     )
-    write_atomically(path, rendered(figure, path.suffix[1:].lower()))
+    return rendered(figure, path.suffix[1:].lower())
+
+
+def save_figure(figure: Figure, path: Path, *, force: bool = False) -> None:
+    write_output(path, plot_file(figure, path), force=force)

@@ -13,10 +13,11 @@ from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import Splits, split
 from sparsight.optimizer.search.adaptation import CYCLE, Adaptation
 from sparsight.optimizer.search.breeding import Offspring
-from sparsight.optimizer.search.checkpoint import Checkpoint, Entry, claim, exclusive, require_same
+from sparsight.optimizer.search.checkpoint import Checkpoint, Entry
 from sparsight.optimizer.search.costs import Costs
 from sparsight.optimizer.search.crews import Cluster, ClusterCrew, Crew, LocalCrew
 from sparsight.optimizer.search.evolution import Fitness, Individual, survivors
+from sparsight.optimizer.search.folders import RunFolder
 from sparsight.optimizer.search.members import Assessor, error_rate
 from sparsight.optimizer.search.operators import initial_probabilities
 from sparsight.optimizer.search.settings import Settings, make_settings
@@ -49,7 +50,6 @@ class Search:
         self._started = time.monotonic()
         checkpoint = stored.state(Checkpoint) if stored else None
         if stored and checkpoint:
-            require_same(folder, checkpoint.settings, settings, checkpoint.data_digest == splits.digest)
             start = stored.networks[len(stored.info.members)] if settings.start_digest else None
         self._costs = Costs(
             settings, splits.features, splits.outputs, checkpoint.cost_state if checkpoint else None, spread
@@ -200,27 +200,24 @@ class Search:
         return run
 
 
-def stored_run(folder: Path, options: dict[str, Any], force: bool) -> tuple[Run | None, Settings]:
-    """The run to resume, if any. It keeps the settings that are not given, and only `generations` may differ."""
-    if not claim(folder, RUN_FILE, force):
-        return None, make_settings(options)
-    run = Run.load(folder)
-    require(run.info.kind == "search", f"{folder} holds a run that another command made; choose another folder")
-    before = run.state(Checkpoint).settings
+def stored_run(folder: RunFolder, options: dict[str, Any], start: Model | None = None) -> tuple[Run | None, Settings]:
+    """The run to resume, if any, and the settings to go on with."""
+    run = Run.load(folder.path) if folder.resuming else None
+    folder.require_same(run is None or run.info.kind == "search", "that another command made")
+    before = run.state(Checkpoint).settings if run and folder.resuming else None
+    if start:
+        options = options | {"data_terms": options.get("data_terms") or start.card.data_terms}
+    if start and run and before:
+        began = run.networks[len(run.info.members)]
+        same = bool(before.start_digest) and np.array_equal(began.weights, start.network.weights)
+        folder.require_same(same, "that did not start from this model")
+    settings = folder.settings(before, lambda base: make_settings(options, base), free=["generations"])
     # A board file holds commands, so a stored run may not name one on its own.
     require(
-        before.target in BUILT_IN or options.get("target"),
-        f"{folder} was run on a board; give --target {before.target} again",
+        settings.target in BUILT_IN or options.get("target"),
+        f"{folder.path} was run on a board; give --target {settings.target} again",
     )
-    settings = make_settings(options, before)
-    require_same(folder, before, settings)
-    return run, settings
-
-
-def _start_digest(start: Model, run: Run | None, settings: Settings) -> str:
-    """A model's digest changes with the file format, so a run that began from the same weights keeps its own."""
-    began = run.networks[len(run.info.members)] if run and settings.start_digest else None
-    return settings.start_digest if began and np.array_equal(began.weights, start.network.weights) else start.digest
+    return run if folder.resuming else None, settings
 
 
 def prepare(crops: Crops, settings: Settings, features: Features | None = None) -> Splits:
@@ -238,16 +235,13 @@ def search(
     cluster: Cluster | None = None,
     time_limit: float | None = None,
     force: bool = False,
+    restart: bool = False,
     watch: Watcher | None = None,
 ) -> Run:
     """Start a search in `folder`, or resume the one there. The generation under way at the time limit is finished."""
     deadline = time.monotonic() + (float("inf") if time_limit is None else time_limit)
-    if start:
-        options = options | {
-            "start_digest": _start_digest(start, *stored_run(folder, options, force)),
-            "data_terms": options.get("data_terms") or start.card.data_terms,
-        }
-    stored, settings = stored_run(folder, options, force)  # mistakes are named before any work, and leave no folder
+    place = RunFolder(folder, RUN_FILE, force=force, restart=restart)
+    stored, settings = stored_run(place, options, start)  # mistakes are named before any work, and leave no folder
     if settings.target != "host":
         find_board(settings.target)
     card = start.card if start else stored.info.card if stored else None
@@ -257,8 +251,23 @@ def search(
             not start or start.card.labels == splits.names,
             "the data's classes are not those of the model to start from",
         )
-        with exclusive(folder):
-            stored, settings = stored_run(folder, options, force)
+        place.require_same(stored is None or stored.state(Checkpoint).data_digest == splits.digest)
+        if stored and not place.resuming:  # its settings go with it
+            return search(
+                data,
+                folder,
+                options,
+                start=start,
+                jobs=jobs,
+                cluster=cluster,
+                time_limit=time_limit,
+                restart=True,
+                watch=watch,
+            )
+        if not stored:
+            settings = msgspec.structs.replace(settings, start_digest=start.digest if start else "")
+        with place.opened():
+            stored = Run.load(folder) if stored else None  # another process may have gone on with it meanwhile
             return Search(folder, settings, splits, stored, spread, cluster, start.network if start else None).run(
                 deadline, watch
             )

@@ -11,14 +11,16 @@ import numpy as np
 
 from sparsight.optimizer.data.sources import as_crops
 from sparsight.optimizer.data.splits import Splits
-from sparsight.optimizer.search.checkpoint import Checkpoint, exclusive
+from sparsight.optimizer.search.checkpoint import Checkpoint
 from sparsight.optimizer.search.crews import Cluster
+from sparsight.optimizer.search.folders import RunFolder, exclusive
 from sparsight.optimizer.search.search import prepare, search, stored_run
 from sparsight.optimizer.study.config import Scenario, Study
 from sparsight.optimizer.study.indicators import Comparison, Points, compare
 from sparsight.optimizer.threads import spreading
-from sparsight.runtime.models.archive import Member, Run
+from sparsight.runtime.models.archive import RUN_FILE, Member, Run
 
+REFERENCE_RUN = "best.reference"
 ErrorName = Literal["error_test", "error_ext"]
 ERRORS: dict[ErrorName, str] = {"error_test": "D_test", "error_ext": "D_ext"}
 Progress = Callable[[str, int, int], None]  # the trial that starts, how many are done, and how many there are
@@ -52,7 +54,7 @@ class Outcome:
 def _trials(scenario: Scenario, trials: int, folder: Path) -> dict[tuple[str, int], tuple[Path, dict[str, Any]]]:
     """By method and trial. The best of many references is trained once, in a run of its own that has no method."""
     first = msgspec.structs.asdict(next(iter(scenario.methods.values())))
-    planned = {("", 0): (folder / scenario.name / "best.reference", {**first, "generations": 0, "population": 1})}
+    planned = {("", 0): (folder / scenario.name / REFERENCE_RUN, {**first, "generations": 0, "population": 1})}
     for trial in range(trials):
         for method, settings in scenario.methods.items():
             options = {**msgspec.structs.asdict(settings), "seed": settings.seed + trial, "references": 1}
@@ -61,7 +63,7 @@ def _trials(scenario: Scenario, trials: int, folder: Path) -> dict[tuple[str, in
 
 
 def _finished(path: Path, options: dict[str, Any], splits: Splits) -> Run | None:
-    run, settings = stored_run(path, options, force=False)
+    run, settings = stored_run(RunFolder(path, RUN_FILE), options)
     if run is None or run.info.generation < settings.generations or not run.info.measured:
         return None
     return run if run.state(Checkpoint).data_digest == splits.digest else None

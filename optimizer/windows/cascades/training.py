@@ -10,7 +10,7 @@ import numpy as np
 
 from sparsight.export.targets.boards import Board, find_board
 from sparsight.export.targets.measure import measure
-from sparsight.optimizer.search.checkpoint import claim, exclusive, require_same
+from sparsight.optimizer.search.folders import RunFolder
 from sparsight.optimizer.threads import Spread, spreading
 from sparsight.optimizer.windows.cascades.assembly import Assembled, Space, assemble, calibrated, mining_choice
 from sparsight.optimizer.windows.cascades.corpus import Corpus
@@ -43,10 +43,9 @@ def _stored(folder: Path) -> tuple[_Stages, list[Network]]:
     return store.decode(folder / STAGES_FILE, "checkpoint", {"checkpoint": _Stages})
 
 
-def detector_settings(folder: Path, options: dict[str, Any], force: bool) -> DetectorSettings:
-    """A run that resumes keeps the settings that are not given."""
-    base = _stored(folder)[0].settings if claim(folder, STAGES_FILE, force) else NEW_RUN
-    return with_options(base, options)
+def detector_settings(place: RunFolder, options: dict[str, Any]) -> DetectorSettings:
+    stored = _stored(place.path)[0].settings if place.resuming else None
+    return place.settings(stored, lambda base: with_options(base or NEW_RUN, options))
 
 
 def _frame_times(models: Sequence[DetectorModel], frames: list[U8], rounds: int) -> list[float]:
@@ -139,26 +138,24 @@ def _search(trainer: StageTrainer, fronts: list[list[Candidate]], board: Board |
 def train_detectors(
     corpus: Corpus,
     settings: DetectorSettings,
-    folder: Path,
+    place: RunFolder,
     *,
     jobs: int | None = None,
-    force: bool = False,
     progress: Progress | None = None,
 ) -> Run:
     plan, board = recipes(settings), None if settings.target == "host" else find_board(settings.target)
     require(
         set(settings.equalised_stages) <= set(range(1, len(plan) + 1)), f"this cascade's stages are 1 to {len(plan)}"
     )
-    resuming = claim(folder, STAGES_FILE, force)
-    with exclusive(folder), spreading(jobs) as spread:
-        state = _Stages(settings, corpus.digest, [])
-        pool: list[Network] = []
-        if resuming:
-            state, pool = _stored(folder)
-            require_same(folder, state.settings, settings, state.data_digest == corpus.digest)
-            if (folder / RUN_FILE).exists():
-                return Run.load(folder)
-        (folder / RUN_FILE).unlink(missing_ok=True)
+    folder, finished = place.path, None
+    if place.resuming:
+        place.require_same(_stored(folder)[0].data_digest == corpus.digest)
+        finished = Run.load(folder) if (folder / RUN_FILE).exists() else None
+        place.require_same(finished is None or finished.info.kind == "detectors", "that another command made")
+    if finished and place.resuming:
+        return finished
+    with place.opened(), spreading(jobs) as spread:
+        state, pool = _stored(folder) if place.resuming else (_Stages(settings, corpus.digest, []), [])
         card = _base_card(corpus, settings)
         patches = patches_of(corpus.train, card.geometry), patches_of(corpus.test, card.geometry)
         trainer = StageTrainer(settings, corpus, card, patches, pool, spread, progress or (lambda task, share: None))

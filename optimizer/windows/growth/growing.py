@@ -12,12 +12,12 @@ from sparsight.export.stopwatch import host_figures
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.practice import people_tiles, practice_tiles
 from sparsight.optimizer.data.splits import Splits, split
-from sparsight.optimizer.search.checkpoint import claim, exclusive, require_same
+from sparsight.optimizer.search.folders import RunFolder
 from sparsight.optimizer.search.members import Assessor
 from sparsight.optimizer.windows.growth.topology import Parameter, Variant, cascade_network, nguyen_widrow
 from sparsight.optimizer.windows.training.rprop import Schedule, train
 from sparsight.optimizer.windows.training.tiles import Tiles
-from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.errors import require
 from sparsight.runtime.models.archive import RUN_FILE, Run, RunInfo
 from sparsight.runtime.windows.features import IdentityFeatures
 from sparsight.runtime.windows.model import Card, with_options
@@ -126,14 +126,16 @@ def _run(splits: Splits, settings: GrowthSettings, progress: Callable[[str, floa
     return Run(info, [model.network for model in models])
 
 
-def _stored(crops: Crops, folder: Path, options: dict[str, Any]) -> Run:
-    run = Run.load(folder)
-    if run.info.kind != "growth" or run.info.card is None:
-        raise SparsightError(f"{folder} holds a run that another command made; choose another folder")
-    before = run.state(_Grown)
-    digest = split(crops, run.info.card.features, before.settings.split_seed).digest
-    require_same(folder, before.settings, growth_settings(options, before.settings), before.data_digest == digest)
-    return run
+def _stored(crops: Crops, place: RunFolder, options: dict[str, Any]) -> Run | None:
+    run = Run.load(place.path)
+    place.require_same(run.info.kind == "growth", "that another command made")
+    if place.resuming and run.info.card:
+        before = run.state(_Grown)
+        place.settings(before.settings, lambda base: growth_settings(options, base))
+        place.require_same(
+            before.data_digest == split(crops, run.info.card.features, before.settings.split_seed).digest
+        )
+    return run if place.resuming else None
 
 
 def grow(
@@ -143,16 +145,18 @@ def grow(
     force: bool = False,
     progress: Callable[[str, float], None] | None = None,
     detected: bool = False,
+    restart: bool = False,
 ) -> Run:
     """A folder that holds the run already gives it back. Settings that are not given are then the run's own.
 
     `detected` says that a detector cut the crops.
     """
-    if claim(folder, RUN_FILE, force):
-        return _stored(crops, folder, options)
+    place = RunFolder(folder, RUN_FILE, force=force, restart=restart)
+    if place.resuming and (stored := _stored(crops, place, options)):
+        return stored
     settings = growth_settings(options)
     splits = split(crops, settings.features(detected), settings.split_seed)
-    with exclusive(folder):
+    with place.opened():
         run = _run(splits, settings, progress or (lambda task, share: None))
         run.save(folder)
         return run
