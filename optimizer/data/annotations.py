@@ -2,20 +2,18 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sparsight.optimizer.data.label_files import YAML_SUFFIXES, partners, read_text_labels, read_voc, voc_tree
 from sparsight.optimizer.data.listings import BY_SUFFIX
-from sparsight.optimizer.data.pictures import Picture, folded, hinted_split
-from sparsight.optimizer.data.scenes import SPLITS, Scene, Scenes, as_boxes
+from sparsight.optimizer.data.pictures import Picture, hinted_split
+from sparsight.optimizer.data.scenes import EVERY_CLASS, SPLITS, UNNAMED, Scene, Scenes, as_boxes, as_indices, folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import MAX_FILE_BYTES, PathLike, files_in, read_bytes
 from sparsight.runtime.media.images import is_image
 
 _LISTING = re.compile(r"(.*annotations.*|instances.*|.*coco.*)\.(json|csv)|boxes\.csv|info\.dat")
-UNNAMED = "object"
 MIN_BOX = 2  # pixels; if no box is larger, the file holds fractions
 
 
@@ -83,8 +81,8 @@ def _splits(pictures: list[Picture], root: Path) -> list[str]:
     return hinted if len(set(hinted)) > 1 else stated
 
 
-def _classes(pictures: list[Picture], path: Path) -> Counter[str]:
-    """The boxes of each class, under the first of its spellings in the alphabet."""
+def _classes(pictures: list[Picture], path: Path) -> list[str]:
+    """The classes that have boxes, in the order of the files."""
     marks = [mark for picture in pictures for mark in picture.marks if not mark.ignored]
     require(marks, f"{path} has no boxes")
     require(
@@ -94,27 +92,32 @@ def _classes(pictures: list[Picture], path: Path) -> Counter[str]:
     if unnamed := next((mark for mark in marks if not mark.name), None):
         require(not any(mark.name for mark in marks), f"{unnamed.place}: a box has no class, though others have one")
     spellings: dict[str, str] = {}
-    return Counter(spellings.setdefault(folded(name), name) for name in sorted(mark.name or UNNAMED for mark in marks))
-
-
-def _scene(picture: Picture, label: str, split: str, root: Path) -> Scene:
-    marks = [mark for mark in picture.marks if mark.ignored or folded(mark.name or UNNAMED) == folded(label)]
-    for _, (_, _, width, height), ignored, place in marks:
-        least = min(width, height)
-        require(least >= 0 if ignored else least > 0, f"{place}: a box has width {width:g} and height {height:g}")
-    name = picture.path.relative_to(root) if picture.path.is_relative_to(root) else picture.path.name
-    return Scene(
-        picture.path,
-        as_boxes([mark.box for mark in marks if not mark.ignored]),
-        as_boxes([mark.box for mark in marks if mark.ignored]),
-        picture.group or str(name),
-        split,
-        picture.size,
+    used = {folded(mark.name or UNNAMED) for mark in marks}
+    names = [name for picture in pictures for name in picture.classes] + [mark.name or UNNAMED for mark in marks]
+    return list(
+        dict.fromkeys(spellings.setdefault(folded(name), name) for name in dict.fromkeys(names) if folded(name) in used)
     )
 
 
-def read_scenes(path: PathLike, object_class: str | None = None) -> Scenes:
-    """Objects of other classes are background. Ignored boxes of any class are neither."""
+def _scene(picture: Picture, numbers: dict[str, int], split: str, root: Path) -> Scene:
+    marks = [mark for mark in picture.marks if min(mark.box[2:]) > 0]
+    objects, ignored = ([mark for mark in marks if mark.ignored == wanted] for wanted in (False, True))
+    name = picture.path.relative_to(root) if picture.path.is_relative_to(root) else picture.path.name
+    return Scene(
+        picture.path,
+        as_boxes([mark.box for mark in objects]),
+        as_boxes([mark.box for mark in ignored]),
+        picture.group or str(name),
+        split,
+        picture.size,
+        as_indices([numbers[folded(mark.name or UNNAMED)] for mark in objects]),
+        as_indices([numbers.get(folded(mark.name), EVERY_CLASS) for mark in ignored]),
+        picture.frame,
+    )
+
+
+def read_scenes(path: PathLike, classes: str | Sequence[str] | None = None) -> Scenes:
+    """With all the classes, or with those named; objects of the others are then background."""
     path = Path(path)
     require(path.exists(), f"{path} does not exist")
     reader = _reader(path)
@@ -126,11 +129,14 @@ def read_scenes(path: PathLike, object_class: str | None = None) -> Scenes:
         pictures = _merged(reader())
     except (csv.Error, OSError) as error:
         raise SparsightError(f"cannot read {path}: {error}") from error
-    classes = _classes(pictures, path)
-    chosen = [name for name in classes if object_class is None or folded(name) == folded(object_class)]
-    problem = "has several classes" if object_class is None else f"has no class {object_class!r}"
-    require(len(chosen) == 1, f"{path} {problem}; choose one of {', '.join(list(classes)[:30])} with --class")
-    root, label = path if path.is_dir() else path.parent, chosen[0]
-    scenes = [_scene(one, label, split, root) for one, split in zip(pictures, _splits(pictures, root), strict=True)]
-    others = {name: count for name, count in classes.items() if name != label}
-    return Scenes(sorted(scenes, key=lambda scene: scene.name), label, others)
+    names, root = _classes(pictures, path), path if path.is_dir() else path.parent
+    numbers = {folded(name): number for number, name in enumerate(names)}
+    scenes = [_scene(one, numbers, split, root) for one, split in zip(pictures, _splits(pictures, root), strict=True)]
+    problems = [
+        f"{place}: a box has width {box[2]:g} and height {box[3]:g}, and is passed over"
+        for picture in pictures
+        for _, box, ignored, place in picture.marks
+        if min(box[2:]) <= 0 and not ignored
+    ]
+    scenes.sort(key=lambda scene: scene.name)
+    return Scenes(scenes, tuple(names), problems=tuple(problems), name=str(path)).select(classes)

@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import msgspec
 import yaml
 
-from sparsight.optimizer.data.pictures import Picture, folded, from_corners, hinted_split, lines, locate, numbers, tails
-from sparsight.optimizer.data.scenes import SPLITS
+from sparsight.optimizer.data.pictures import Picture, from_corners, hinted_split, lines, locate, numbers, tails
+from sparsight.optimizer.data.scenes import SPLITS, folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import MAX_FILE_BYTES, read_bytes, read_text
 from sparsight.runtime.media.images import is_image, read_image
@@ -150,7 +150,7 @@ def _yolo_box(words: list[str], place: str) -> tuple[int, list[float]]:
 
 
 def _labelled(image: Path, path: Path, names: dict[int, str], key_points: bool) -> Picture:
-    picture = Picture(image, path)
+    picture = Picture(image, path, classes=list(names.values()))
     for place, line in lines(path):
         words = line.split()
         if line[0].isalpha():

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from sparsight.optimizer.data.pictures import Picture, folded, from_corners, lines, locate, numbers, stated_split
+from sparsight.optimizer.data.pictures import Picture, from_corners, lines, locate, numbers, stated_split
+from sparsight.optimizer.data.scenes import folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import read_text
 from sparsight.runtime.media.images import is_image
@@ -21,6 +22,7 @@ class _CocoImage(msgspec.Struct):
     height: int | None = None
     split: str | None = None
     sequence: int | str | None = None
+    frame: int | None = None
 
 
 class _CocoBox(msgspec.Struct):
@@ -56,6 +58,9 @@ def _coco(path: Path) -> list[Picture]:
         pictures[str(image.id)] = Picture(
             locate(image.file_name, path, place), path, size, group, stated_split(image.split or "", place)
         )
+        pictures[str(image.id)].classes = list(names.values())
+        if group:
+            pictures[str(image.id)].frame = len(pictures) if image.frame is None else image.frame
     for number, box in enumerate(coco.annotations):
         place = f"{path}, annotation {number}"
         require(str(box.image_id) in pictures, f"{place}: no image has the id {box.image_id}")

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sparsight.optimizer.data.scenes import SPLITS
+from sparsight.optimizer.data.scenes import SPLITS, folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import read_text
 
@@ -30,16 +30,13 @@ class Picture:
     size: tuple[int, int] | None = None
     group: str = ""
     split: str = ""
+    frame: int | None = None
+    classes: Sequence[str] = ()  # in the order that its file declares
     marks: list[Mark] = dataclasses.field(default_factory=list)
 
     def mark(self, name: str, box: Sequence[float], place: str, ignored: bool = False) -> None:
         require(all(abs(value) < MAX_COORDINATE for value in box), f"{place}: the box {list(box)} is out of range")
         self.marks.append(Mark(name.strip(), tuple(box), ignored, place))
-
-
-def folded(name: str) -> str:
-    """Equal for names that differ only in case or in Unicode form."""
-    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def numbers(words: Sequence[str | None], place: str, count: int = 4) -> list[float]:

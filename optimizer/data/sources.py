@@ -14,7 +14,7 @@ TRIES, OBJECT_IOU = 20, 0.2
 
 def read_data(data: Crops | PathLike, object_class: str | None = None) -> Crops | Scenes:
     if not isinstance(data, Crops) and is_annotated(data):
-        return read_scenes(data, object_class)
+        return read_scenes(data).one_class(object_class)
     crops = data if isinstance(data, Crops) else read_crops(data)
     return crops if object_class is None else crops.with_object(object_class)
 

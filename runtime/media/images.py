@@ -3,6 +3,8 @@
 import io
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import MAX_FILE_BYTES, files_in, read_bytes
@@ -35,6 +37,7 @@ MAX_SIDE = 16384
 MAX_PIXELS = 150_000_000
 _FORMATS = "JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP"  # no format that Pillow hands to another program
 
+warnings.filterwarnings("ignore", module=r"PIL\.")  # about odd metadata, and sizes that are checked here
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # FFmpeg's messages can hold a stream's password
 # Silent, since failures are reported as our own errors. OpenCV 4.10 has the function at its top level.
 getattr(cv2.utils, "logging", cv2).setLogLevel(0)
@@ -54,24 +57,53 @@ def sample_file(name: str) -> Path:
     return Path(str(resources.files("skimage") / "data" / name))
 
 
-def read_image(path: Path) -> U8:
-    """Grey or BGR, turned as its EXIF says. Alpha is dropped, and deeper pixels are scaled to 8 bits."""
-    content = io.BytesIO(read_bytes(path, MAX_FILE_BYTES))
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = f"{path} is larger than the limit of {MAX_SIDE} pixels a side, or {MAX_PIXELS // 10**6} million in all"
+    content = io.BytesIO(read_bytes(path, MAX_FILE_BYTES))
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(content, formats=_FORMATS) as image:
+        with Image.open(content, formats=_FORMATS) as image:
             require(max(image.size) <= MAX_SIDE and image.width * image.height <= MAX_PIXELS, too_large)
-            ImageOps.exif_transpose(image, in_place=True)
-            require(image.mode != "F", f"{path} has floating-point pixels; save it with 8 or 16 bits")
-            if image.mode.startswith("I"):
-                return to_grey(np.asarray(image).clip(0, 65535).astype(np.uint16))
-            if image.mode in ("1", "L", "LA"):
-                return np.array(image.convert("L"))
-            return np.asarray(cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR))
+            yield image
     except Image.DecompressionBombError as error:
         raise SparsightError(too_large) from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise SparsightError(f"cannot read {path}: it is not an image, or it is damaged") from error
+
+
+def _decoded(image: Image.Image, path: Path) -> U8:
+    ImageOps.exif_transpose(image, in_place=True)
+    require(image.mode != "F", f"{path} has floating-point pixels; save it with 8 or 16 bits")
+    if image.mode.startswith("I"):
+        return to_grey(np.asarray(image).clip(0, 65535).astype(np.uint16))
+    if image.mode in ("1", "L", "LA"):
+        return np.array(image.convert("L"))
+    return np.asarray(cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR))
+
+
+def read_image(path: Path) -> U8:
+    """Grey or BGR, turned as its EXIF says. Alpha is dropped, and deeper pixels are scaled to 8 bits."""
+    with _opened(path) as image:
+        return _decoded(image, path)
+
+
+def read_thumbnail(path: Path, side: int) -> U8:
+    """A small grey square. A JPEG is decoded at a fraction of its size, which is several times quicker."""
+    with _opened(path) as image:
+        image.draft("L", (4 * side, 4 * side))
+        return np.asarray(cv2.resize(to_grey(_decoded(image, path)), (side, side), interpolation=cv2.INTER_AREA))
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Width and height when upright, from the header."""
+    with _opened(path) as image:
+        turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
+
+
+def to_colour(image: U8) -> U8:
+    """BGR from grey or BGR."""
+    return image if image.ndim == 3 else np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR))
 
 
 def to_grey(image: NDArray[Any]) -> U8:

@@ -197,7 +197,7 @@ def test_classes_are_chosen_and_ignore_regions_never_become_backgrounds(tmp_path
     with (annotated(tmp_path, kitti) / "labels/a b.txt").open("a") as labels:
         labels.write("Van 0 0 0 1 1 9 9 1 1 1 1 1 1 1\nDontCare 0 0 0 0 0 200 100 1 1 1 1 1 1 1\n")
     with pytest.raises(SparsightError, match="Car, Van with --class"):
-        read_scenes(tmp_path)
+        read_scenes(tmp_path).one_class()
     crops = as_crops(tmp_path, "car")
     assert crops.labels[crops.groups == 0].tolist() == [1, 1] and crops.labels.sum() == 3 and not crops.labels.all()
 

@@ -137,7 +137,6 @@ def test_an_export_gives_its_boxes_and_splits(layout, tmp_path):
         ({"boxes.csv": "image,x,y,w,h,class_id\na.jpg,1,2,30,40,1\na.jpg,5,2,30,40,2"}, "1, 2 with --class"),
         ({"boxes.csv": "image,x,y,w,h\na.jpg,.1,.2,.3,.4"}, "not in fractions"),
         ({"boxes.csv": "image,x,y,w,h\na.jpg,1,2,30,40\nTotal,1,2,30,40"}, "line 3 names the image 'Total'"),
-        ({"boxes.csv": "image,x,y,w,h\na.jpg,1,2,30,0"}, "line 2: a box has width 30 and height 0"),
         ({"info.dat": "a.jpg 1 1 2 30 40", "bg.txt": "a.jpg"}, r"both .*info.dat and .*bg.txt"),
         ({"annotations.xml": "<annotations><image><box/></image></annotations>"}, "CVAT's own format"),
         ({"a.txt": KITTI[:22]}, "line 1 is neither YOLO's 5 numbers nor KITTI's 15 fields"),
@@ -147,7 +146,7 @@ def test_an_export_gives_its_boxes_and_splits(layout, tmp_path):
 )
 def test_what_is_ambiguous_is_named(texts, cause, tmp_path):
     with pytest.raises(SparsightError, match=cause):
-        read_scenes(write(tmp_path, ["a.jpg"], texts))
+        read_scenes(write(tmp_path, ["a.jpg"], texts)).one_class()
 
 
 def test_lines_about_one_image_make_one_scene(tmp_path):
@@ -156,7 +155,7 @@ def test_lines_about_one_image_make_one_scene(tmp_path):
 
 
 def test_other_classes_are_counted_and_may_have_empty_boxes(tmp_path):
-    write(tmp_path, ["a.jpg"], {"annotations.json": coco("a.jpg", boxes=[(1, BOX), (2, [5, 5, 9, 0])])})
+    write(tmp_path, ["a.jpg"], {"annotations.json": coco("a.jpg", boxes=[(1, BOX), (2, BOX), (2, [5, 5, 9, 0])])})
     assert read_scenes(tmp_path, "CAR").others == {"bus": 1}
 
 
