@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import split
 from sparsight.optimizer.reports.tables import member_row
-from sparsight.optimizer.search.search import search
+from sparsight.optimizer.windows.evolution.search import search
 from sparsight.runtime.backends.compiled import as_logits, network_scores
 from sparsight.runtime.models.choosing import Budget, choose
 from sparsight.runtime.vectors.subset import U8

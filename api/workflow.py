@@ -43,8 +43,8 @@ def optimize(
     `start` is a classifier to prune or evolve, `scheduler` the address of a Dask cluster, and `time_limit` in seconds.
     """
     from sparsight.optimizer.data.sources import as_crops
-    from sparsight.optimizer.search.crews import connected
-    from sparsight.optimizer.search.search import search
+    from sparsight.optimizer.search.workers import connected
+    from sparsight.optimizer.windows.evolution.search import search
 
     first = None if start is None else as_model(start)
     if isinstance(first, DetectorModel):
@@ -113,14 +113,12 @@ def train_detector(
     **settings: Any,
 ) -> Run:
     """Train a run of detectors in the folder `run`, or resume it. `data` is one data set, or a list of them."""
-    from sparsight.optimizer.search.folders import RunFolder
-    from sparsight.optimizer.windows.cascades.corpus import gather
-    from sparsight.optimizer.windows.cascades.training import STAGES_FILE, detector_settings, train_detectors
+    from sparsight.optimizer.windows.cascades.training import train_cascades
 
-    place = RunFolder(Path(run), STAGES_FILE, force=force, restart=restart)
-    chosen = detector_settings(place, settings)
-    sets = (list(given) if isinstance(given, list | tuple) else [given] for given in (data, negatives, validation))
-    return train_detectors(gather(*sets, chosen), chosen, place, jobs=jobs, progress=progress)  # type: ignore[call-arg, arg-type]
+    sets = [list(given) if isinstance(given, list | tuple) else [given] for given in (data, negatives, validation)]
+    return train_cascades(
+        sets[0], sets[1], sets[2], Path(run), settings, jobs=jobs, force=force, restart=restart, progress=progress
+    )
 
 
 def select_member(run: Run, budget: Budget, member_id: int | None = None) -> Member:
@@ -235,7 +233,7 @@ def study(
 ) -> list["Outcome"]:
     """Run or resume the trials of a study file, and write `report.html` and `results.json` to the folder."""
     from sparsight.optimizer.reports.html import study_report
-    from sparsight.optimizer.search.crews import connected
+    from sparsight.optimizer.search.workers import connected
     from sparsight.optimizer.study.config import read_study
     from sparsight.optimizer.study.trials import REFERENCE_RUN, results, run_study
 

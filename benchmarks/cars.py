@@ -12,7 +12,7 @@ import sparsight
 from sparsight import Classifier, Crops, Detector
 from sparsight.optimizer.data.annotations import read_scenes
 from sparsight.optimizer.data.scenes import Scene, share_inside
-from sparsight.optimizer.windows.cascades.matching import Curve, match
+from sparsight.optimizer.reports.matching import Curve, match
 from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.detections import ious
 from sparsight.runtime.windows.scanning import Limits, grouped

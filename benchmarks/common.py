@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sparsight.optimizer.search.references import FACE_FIELDS, field_network, one_hidden_layer
+from sparsight.optimizer.windows.evolution.references import FACE_FIELDS, field_network, one_hidden_layer
 from sparsight.runtime.windows.features import FaceFeatures
 from sparsight.runtime.windows.model import Card, Model
 

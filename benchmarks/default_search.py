@@ -10,11 +10,11 @@ from common import print_table, run_parts
 
 from sparsight.export.stopwatch import host_figures
 from sparsight.optimizer.data.crops import read_crops
-from sparsight.optimizer.search.checkpoint import Checkpoint
-from sparsight.optimizer.search.members import Assessor, error_rate
-from sparsight.optimizer.search.search import prepare, search
-from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.study.indicators import ReferenceSet
+from sparsight.optimizer.windows.evolution.checkpoint import Checkpoint
+from sparsight.optimizer.windows.evolution.members import Assessor, error_rate
+from sparsight.optimizer.windows.evolution.search import prepare, search
+from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.runtime.models.archive import non_dominated
 from sparsight.runtime.windows.activations import LOGISTIC, RELU
 from sparsight.runtime.windows.model import Card

@@ -10,7 +10,7 @@ import sparsight
 from sparsight import Detector
 from sparsight.export.probes import photograph
 from sparsight.optimizer.data.annotations import read_scenes
-from sparsight.optimizer.windows.cascades.matching import Curve, match
+from sparsight.optimizer.reports.matching import Curve, match
 from sparsight.runtime.media.video import open_source
 
 cv2.setNumThreads(1)

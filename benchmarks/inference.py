@@ -18,8 +18,8 @@ from sparsight.export.onnx.generate import generate_onnx
 from sparsight.export.probes import photograph
 from sparsight.export.targets.boards import find_board
 from sparsight.export.targets.measure import measure, run_harness
-from sparsight.optimizer.search import cost_model
-from sparsight.optimizer.search.references import one_hidden_layer
+from sparsight.optimizer.windows.evolution import cost_model
+from sparsight.optimizer.windows.evolution.references import one_hidden_layer
 from sparsight.runtime.backends.onnx_graph import open_session
 from sparsight.runtime.windows.activations import logistic
 from sparsight.runtime.windows.features import FaceFeatures

@@ -8,9 +8,9 @@ from common import face_shape, print_table, run_command, run_parts
 
 import sparsight
 from sparsight import Crops, Run
-from sparsight.optimizer.search.costs import Costs
-from sparsight.optimizer.search.search import prepare, search
-from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.windows.evolution.costs import Costs
+from sparsight.optimizer.windows.evolution.search import prepare, search
+from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.optimizer.windows.training.rprop import Schedule, train
 from sparsight.runtime.windows.features import FaceFeatures
 
@@ -69,7 +69,7 @@ def budget(data, folder):
 
 
 def int8(data, folder):
-    from sparsight.optimizer.search.members import error_rate
+    from sparsight.optimizer.windows.evolution.members import error_rate
 
     cars, rows = np.load(data / "cars/vehicle_crops.npz"), []
     for task, crops in ("face", cbcl(data)), ("car", Crops.from_arrays(cars["images"], cars["label"], cars["group"])):

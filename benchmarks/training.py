@@ -12,7 +12,7 @@ import torch
 from common import face_shape, fann_file, fastest, layers, print_table
 from threadpoolctl import threadpool_limits
 
-from sparsight.optimizer.search.references import one_hidden_layer
+from sparsight.optimizer.windows.evolution.references import one_hidden_layer
 from sparsight.optimizer.windows.training.rprop import Schedule, gradient, train
 from sparsight.optimizer.windows.training.tiles import make_tiles
 

@@ -22,7 +22,7 @@ def command(
     from sparsight.optimizer.data.scenes import Scenes
     from sparsight.optimizer.data.sources import read_data
     from sparsight.optimizer.reports.survey import survey_crops, survey_scenes
-    from sparsight.optimizer.search.settings import Settings
+    from sparsight.optimizer.windows.evolution.settings import Settings
     from sparsight.runtime.errors import require
 
     require(

@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import assign_parts
-from sparsight.optimizer.search.references import reference_network
+from sparsight.optimizer.windows.evolution.references import reference_network
 from sparsight.optimizer.windows.training.rprop import Schedule, train
 from sparsight.optimizer.windows.training.tiles import make_tiles
 from sparsight.runtime.backends.compiled import NumbaBackend

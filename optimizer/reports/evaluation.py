@@ -8,8 +8,8 @@ import numpy as np
 
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.scenes import Scene
+from sparsight.optimizer.reports.matching import FALSE, Curve, Rule, match
 from sparsight.optimizer.reports.sheets import ACROSS, save_sheet, tile
-from sparsight.optimizer.windows.cascades.matching import FALSE, Curve, Rule, match
 from sparsight.runtime.detector import BaseClassifier, BaseDetector
 from sparsight.runtime.errors import require
 
@@ -94,7 +94,7 @@ def evaluate_scenes(
 ) -> dict[str, Any]:
     require(0 < iou <= 1, f"the IoU must be above 0 and at most 1, but is {iou}")
     found = (detector.detect(scene.grey(), 0.0, **scan) for scene in scenes)
-    matched = [match(scene, one.xywh, one.score, rule, iou) for scene, one in zip(scenes, found, strict=True)]
+    matched = [match(scene, one.xywh, one.score, None, rule, iou) for scene, one in zip(scenes, found, strict=True)]
     curve = Curve.of(matched)
     recall, false = curve.at(detector.threshold)
     results = {

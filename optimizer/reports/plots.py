@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from sparsight.optimizer.reports.figures import COLOURS, COST_NAMES, MARKERS, new_figure, plain_log
 from sparsight.optimizer.search.adaptation import CYCLE
-from sparsight.optimizer.search.checkpoint import Checkpoint
+from sparsight.optimizer.search.checkpoint import History
 from sparsight.optimizer.study.indicators import ReferenceSet
 from sparsight.optimizer.study.trials import ERRORS, objective_points
 from sparsight.runtime.models.archive import Member, Run
@@ -108,7 +108,7 @@ def relative_fronts_figure(trials: Trials, reference_run: Run) -> Figure:
 def hypervolume_figure(trials: Trials) -> Figure:
     """Each trial's archive over time, as a share of the volume that the best of all final archives dominates."""
     figure, both = new_figure(2)
-    histories = {method: [run.state(Checkpoint).entries for run in runs] for method, runs in trials.items()}
+    histories = {method: [run.state(History).entries for run in runs] for method, runs in trials.items()}
     points = {
         method: [np.array([(*one.costs, one.error_test) for one in entries]) for entries in runs]
         for method, runs in histories.items()
@@ -120,7 +120,7 @@ def hypervolume_figure(trials: Trials) -> Figure:
                 reference.volume(entered[: count + 1]) / reference.volume(reference.points)
                 for count in range(len(entries))
             ]
-            ends = run.info.generation, run.state(Checkpoint).seconds
+            ends = run.info.generation, run.state(History).seconds
             for axes, clock, end in zip(both, ("generation", "seconds"), ends, strict=True):
                 times = [*(getattr(entry, clock) for entry in entries), end]
                 axes.step(
@@ -140,7 +140,7 @@ def hypervolume_figure(trials: Trials) -> Figure:
 
 def operators_figure(trials: Trials) -> Figure | None:
     """Each method's operator probabilities, as the mean over its trials. Pruning has none."""
-    states = {method: [run.state(Checkpoint) for run in runs] for method, runs in trials.items()}
+    states = {method: [run.state(History) for run in runs] for method, runs in trials.items()}
     states = {method: runs for method, runs in states.items() if runs[0].adaptation.probabilities}
     if not states:
         return None

@@ -1,1 +1,1 @@
-"""Evolution and pruning into a Pareto archive."""
+"""What the searches of all families share: the archive, selection, costs, run folders and workers."""

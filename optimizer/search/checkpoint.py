@@ -1,35 +1,39 @@
-"""All that a search needs to go on exactly where it stopped. It is stored inside the run."""
+"""What every search records of its course. A family's checkpoint extends it, and is stored inside the run."""
 
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
-from sparsight.optimizer.search.adaptation import Adaptation
-from sparsight.optimizer.search.costs import CostState
-from sparsight.optimizer.search.evolution import Fitness
-from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.search.adaptation import Adaptation, Probability
 from sparsight.runtime.errors import require
+
+NotNegative = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True):
     """A network that entered the archive. The archive of any generation is the front of the entries until then."""
 
     generation: int
-    seconds: float
-    costs: tuple[float, ...]
-    error_test: float
-    error_ext: float
+    seconds: NotNegative
+    costs: tuple[NotNegative, ...]
+    error_test: Probability
+    error_ext: Probability
 
 
-class Checkpoint(msgspec.Struct, kw_only=True):
-    settings: Settings
-    data_digest: str
-    cost_state: CostState
-    adaptation: Adaptation
-    population: list[Fitness] = []
-    seconds: float = 0.0
+class History(msgspec.Struct, kw_only=True):
+    """A run's report plots whichever of these the run has."""
+
+    seconds: NotNegative = 0.0
     entries: list[Entry] = []
-    probabilities: list[list[float]] = []  # of the operators, for each adaptation cycle
+    adaptation: Adaptation = msgspec.field(default_factory=lambda: Adaptation({}, {}))
+    probabilities: list[list[Probability]] = []  # of the operators, for each adaptation cycle
+
+    def __post_init__(self) -> None:
+        if any(len(cycle) != len(self.adaptation.probabilities) for cycle in self.probabilities):
+            raise ValueError("its history does not have a probability for each operator")
+        if len({len(entry.costs) for entry in self.entries}) > 1 or not all(entry.costs for entry in self.entries):
+            raise ValueError("an entry of its history lacks a cost")
 
 
 def claim(folder: Path, marker: str, force: bool) -> None:

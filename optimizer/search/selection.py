@@ -45,6 +45,16 @@ def crowded_places(points: Points, ranks: Indices) -> Indices:
     return places
 
 
+def by_ratios(points: Points) -> Points:
+    """Objectives on log scales, so that crowding spreads a front as users read it."""
+    return np.log(np.maximum(points, 0) + 1e-3)
+
+
+def survivors(points: Points, count: int) -> Indices:
+    """The best `count` by NSGA-II, best first."""
+    return truncate(crowded_places(by_ratios(points), pareto_ranks(points)), count)
+
+
 def truncate(fitness: Points | Indices, count: int) -> Indices:
     return np.argsort(fitness, kind="stable")[:count]
 

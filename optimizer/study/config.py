@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sparsight.export.targets.boards import find_board
-from sparsight.optimizer.search.settings import Settings, make_settings
+from sparsight.optimizer.windows.evolution.settings import Settings, make_settings
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import read_toml
 

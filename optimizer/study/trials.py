@@ -11,13 +11,13 @@ import numpy as np
 
 from sparsight.optimizer.data.sources import as_crops
 from sparsight.optimizer.data.splits import Splits
-from sparsight.optimizer.search.checkpoint import Checkpoint
-from sparsight.optimizer.search.crews import Cluster
 from sparsight.optimizer.search.folders import RunFolder, exclusive
-from sparsight.optimizer.search.search import prepare, search, stored_run
+from sparsight.optimizer.search.workers import Cluster
 from sparsight.optimizer.study.config import Scenario, Study
 from sparsight.optimizer.study.indicators import Comparison, Points, compare
 from sparsight.optimizer.threads import spreading
+from sparsight.optimizer.windows.evolution.checkpoint import Checkpoint
+from sparsight.optimizer.windows.evolution.search import prepare, search, stored_run
 from sparsight.runtime.models.archive import RUN_FILE, Member, Run
 
 REFERENCE_RUN = "best.reference"

@@ -14,8 +14,8 @@ import sparsight
 from sparsight import Crops, Detector, Run, SparsightError
 from sparsight.optimizer.data.scenes import Scene, as_boxes
 from sparsight.optimizer.reports.evaluation import roc
+from sparsight.optimizer.reports.matching import Curve, match
 from sparsight.optimizer.windows.cascades.corpus import Portion
-from sparsight.optimizer.windows.cascades.matching import Curve, match
 from sparsight.optimizer.windows.cascades.mining import Miner
 from sparsight.optimizer.windows.cascades.mosaics import mosaics
 from sparsight.runtime.media.images import read_image, sample_file, to_grey

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, stats
 
-from sparsight.optimizer.search import operators
 from sparsight.optimizer.search.adaptation import Adaptation
-from sparsight.optimizer.search.genome import Genome
-from sparsight.optimizer.search.references import field_network, reference_network
-from sparsight.optimizer.search.settings import make_settings
+from sparsight.optimizer.windows.evolution import operators
+from sparsight.optimizer.windows.evolution.genome import Genome
+from sparsight.optimizer.windows.evolution.references import field_network, reference_network
+from sparsight.optimizer.windows.evolution.settings import make_settings
 from sparsight.runtime.windows.features import CarFeatures, FaceFeatures
 
 

@@ -13,10 +13,10 @@ from support import SPARSIGHT, eventually, interruptible, lfw_crops, needs, refu
 import sparsight
 from sparsight import Classifier, Crops, Run, SparsightError
 from sparsight.optimizer.data.splits import split
-from sparsight.optimizer.search import costs
-from sparsight.optimizer.search.checkpoint import Checkpoint
 from sparsight.optimizer.search.folders import exclusive
-from sparsight.optimizer.search.search import search
+from sparsight.optimizer.windows.evolution import costs
+from sparsight.optimizer.windows.evolution.checkpoint import Checkpoint
+from sparsight.optimizer.windows.evolution.search import search
 from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.windows.features import FaceFeatures
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import mixed_network, random_network
 
-from sparsight.optimizer.search.references import reference_network
+from sparsight.optimizer.windows.evolution.references import reference_network
 from sparsight.optimizer.windows.growth.topology import cascade_network, nguyen_widrow
 from sparsight.optimizer.windows.training.adam import Learner
 from sparsight.optimizer.windows.training.calibration import calibrate

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage, stats
 from support import portrait, random_regions
 
-from sparsight.optimizer.search.references import one_hidden_layer
+from sparsight.optimizer.windows.evolution.references import one_hidden_layer
 from sparsight.runtime.windows.features import CarFeatures, FaceFeatures, IdentityFeatures
 
 PLAIN = IdentityFeatures(local_contrast=False)  # the resized window, halved

@@ -100,7 +100,7 @@ class Miner:
                 chunk = [scenes[index] for index in order[start : start + CHUNK]]
                 found.append(np.concatenate(list(spread(visit, chunk, rng.spawn(len(chunk))))))
                 total += len(found[-1])
-                progress(max(total / count, visits / MAX_VISITS))
+                progress(min(max(total / count, visits / MAX_VISITS), 1))
                 if total >= count:
                     return np.concatenate(found)[:count]
         return np.concatenate(found)

@@ -10,17 +10,19 @@ import numpy as np
 
 from sparsight.export.targets.boards import Board, find_board
 from sparsight.export.targets.measure import measure
+from sparsight.optimizer.data.crops import Crops
+from sparsight.optimizer.data.scenes import Scenes
 from sparsight.optimizer.search.folders import RunFolder
 from sparsight.optimizer.threads import Spread, spreading
 from sparsight.optimizer.windows.cascades.assembly import Assembled, Space, assemble, calibrated, mining_choice
-from sparsight.optimizer.windows.cascades.corpus import Corpus
+from sparsight.optimizer.windows.cascades.corpus import Corpus, gather
 from sparsight.optimizer.windows.cascades.samples import patches_of
 from sparsight.optimizer.windows.cascades.settings import NEW_RUN, DetectorSettings, choose_geometry, recipes
 from sparsight.optimizer.windows.cascades.stages import Candidate, Progress, StageTrainer, level_of
 from sparsight.optimizer.windows.cascades.trial import Trial
 from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.errors import require
-from sparsight.runtime.files import write_atomically
+from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.models import store
 from sparsight.runtime.models.archive import RUN_FILE, Figures, Member, Objective, Run, RunInfo
 from sparsight.runtime.vectors.subset import U8
@@ -41,11 +43,6 @@ class _Stages(msgspec.Struct):
 
 def _stored(folder: Path) -> tuple[_Stages, list[Network]]:
     return store.decode(folder / STAGES_FILE, "checkpoint", {"checkpoint": _Stages})
-
-
-def detector_settings(place: RunFolder, options: dict[str, Any]) -> DetectorSettings:
-    stored = _stored(place.path)[0].settings if place.resuming else None
-    return place.settings(stored, lambda base: with_options(base or NEW_RUN, options))
 
 
 def _frame_times(models: Sequence[DetectorModel], frames: list[U8], rounds: int) -> list[float]:
@@ -135,19 +132,28 @@ def _search(trainer: StageTrainer, fronts: list[list[Candidate]], board: Board |
     return Run(info, trainer.pool)
 
 
-def train_detectors(
-    corpus: Corpus,
-    settings: DetectorSettings,
-    place: RunFolder,
+def train_cascades(
+    data: Sequence[PathLike | Crops | Scenes],
+    negatives: Sequence[PathLike],
+    validation: Sequence[PathLike],
+    folder: Path,
+    options: dict[str, Any],
     *,
     jobs: int | None = None,
+    force: bool = False,
+    restart: bool = False,
     progress: Progress | None = None,
 ) -> Run:
+    """Train a run of cascades in `folder`, or resume the one there with the settings that it had."""
+    place = RunFolder(folder, STAGES_FILE, force=force, restart=restart)
+    stored = _stored(folder)[0].settings if place.resuming else None
+    settings = place.settings(stored, lambda base: with_options(base or NEW_RUN, options))
     plan, board = recipes(settings), None if settings.target == "host" else find_board(settings.target)
     require(
         set(settings.equalised_stages) <= set(range(1, len(plan) + 1)), f"this cascade's stages are 1 to {len(plan)}"
     )
-    folder, finished = place.path, None
+    corpus = gather(data, negatives, validation, settings)
+    finished = None
     if place.resuming:
         place.require_same(_stored(folder)[0].data_digest == corpus.digest)
         finished = Run.load(folder) if (folder / RUN_FILE).exists() else None

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from sparsight.optimizer.data.scenes import Scene, as_boxes
+from sparsight.optimizer.reports.matching import Curve, match
 from sparsight.optimizer.threads import Spread
 from sparsight.optimizer.windows.cascades.corpus import Portion
-from sparsight.optimizer.windows.cascades.matching import Curve, match
 from sparsight.optimizer.windows.cascades.samples import Rng, degrade, noise_field
 from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.vectors.subset import U8

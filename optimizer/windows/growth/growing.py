@@ -13,7 +13,7 @@ from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.practice import people_tiles, practice_tiles
 from sparsight.optimizer.data.splits import Splits, split
 from sparsight.optimizer.search.folders import RunFolder
-from sparsight.optimizer.search.members import Assessor
+from sparsight.optimizer.windows.evolution.members import Assessor
 from sparsight.optimizer.windows.growth.topology import Parameter, Variant, cascade_network, nguyen_widrow
 from sparsight.optimizer.windows.training.rprop import Schedule, train
 from sparsight.optimizer.windows.training.tiles import Tiles

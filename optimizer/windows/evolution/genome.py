@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.search.references import small_weights
+from sparsight.optimizer.windows.evolution.references import small_weights
 from sparsight.runtime.windows.network import MAX_NODES, MAX_UNITS, Network
 from sparsight.runtime.windows.plan import Plan
 

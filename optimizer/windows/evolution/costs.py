@@ -11,10 +11,10 @@ from sparsight.export.stopwatch import Stopwatch, host_figures, side_by_side
 from sparsight.export.targets.boards import EMULATED, find_board
 from sparsight.export.targets.measure import Measurement, measure
 from sparsight.export.toolchain import machine
-from sparsight.optimizer.search import cost_model
-from sparsight.optimizer.search.references import reference_network
-from sparsight.optimizer.search.settings import Settings
 from sparsight.optimizer.threads import Spread
+from sparsight.optimizer.windows.evolution import cost_model
+from sparsight.optimizer.windows.evolution.references import reference_network
+from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.runtime.errors import require
 from sparsight.runtime.models.archive import Figures, Member, Objective
 from sparsight.runtime.windows.features import Features

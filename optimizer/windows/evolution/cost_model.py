@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.search.references import one_hidden_layer
+from sparsight.optimizer.windows.evolution.references import one_hidden_layer
 from sparsight.runtime.windows.activations import LOGISTIC, RELU
 from sparsight.runtime.windows.features import Features
 from sparsight.runtime.windows.network import Network

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from sparsight.optimizer.search.adaptation import CYCLE, Adaptation
-from sparsight.optimizer.search.breeding import SELECTION, stream
-from sparsight.optimizer.search.selection import crowded_places, pareto_ranks, tournament, truncate
-from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.search.selection import by_ratios, crowded_places, pareto_ranks, tournament, truncate
+from sparsight.optimizer.windows.evolution.breeding import SELECTION, stream
+from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.runtime.windows.network import Network
 
 
@@ -33,10 +33,10 @@ def aggregate(individual: Individual, settings: Settings) -> float:
     return settings.gamma_error * 100 * fitness.error + fitness.mse + size
 
 
-def survivors(
+def next_parents(
     settings: Settings, generation: int, parents: list[Individual], children: list[Individual], adaptation: Adaptation
 ) -> list[Individual]:
-    """The next parents. Also credits the operators, since that needs the same ranking."""
+    """Also credits the operators, since that needs the same ranking."""
     if settings.method == "pr":
         return children
     everyone, count = parents + children, len(parents)
@@ -45,8 +45,7 @@ def survivors(
     else:
         points = np.array([(*each.fitness.costs, each.fitness.error) for each in everyone])
         merit = pareto_ranks(points)
-        # The default spreads its parents by ratios, as users read a front.
-        order = crowded_places(np.log(np.maximum(points, 0) + 1e-3) if settings.method == "seeded" else points, merit)
+        order = crowded_places(by_ratios(points) if settings.method == "seeded" else points, merit)
     for child, benefit in zip(children, (merit[:count] - merit[count:]).tolist(), strict=True):
         adaptation.credit(child.fitness.operators, benefit)
     if generation % CYCLE == 0:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.search.genome import Genome
-from sparsight.optimizer.search.references import small_weights
-from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.windows.evolution.genome import Genome
+from sparsight.optimizer.windows.evolution.references import small_weights
+from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.optimizer.windows.training.pruning import best_spans
 from sparsight.runtime.vectors.dots import ABREAST, RUN, SPAN
 from sparsight.runtime.windows.network import Network

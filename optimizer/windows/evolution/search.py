@@ -12,16 +12,18 @@ from sparsight.export.targets.boards import BUILT_IN, find_board
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import Splits, split
 from sparsight.optimizer.search.adaptation import CYCLE, Adaptation
-from sparsight.optimizer.search.breeding import Offspring
-from sparsight.optimizer.search.checkpoint import Checkpoint, Entry
-from sparsight.optimizer.search.costs import Costs
-from sparsight.optimizer.search.crews import Cluster, ClusterCrew, Crew, LocalCrew
-from sparsight.optimizer.search.evolution import Fitness, Individual, survivors
+from sparsight.optimizer.search.archive import ParetoArchive, Point
+from sparsight.optimizer.search.checkpoint import Entry
 from sparsight.optimizer.search.folders import RunFolder
-from sparsight.optimizer.search.members import Assessor, error_rate
-from sparsight.optimizer.search.operators import initial_probabilities
-from sparsight.optimizer.search.settings import Settings, make_settings
+from sparsight.optimizer.search.workers import Cluster, make_workers
 from sparsight.optimizer.threads import Spread, spreading
+from sparsight.optimizer.windows.evolution.breeding import Offspring, make_breeder
+from sparsight.optimizer.windows.evolution.checkpoint import Checkpoint
+from sparsight.optimizer.windows.evolution.costs import Costs
+from sparsight.optimizer.windows.evolution.members import Assessor, error_rate
+from sparsight.optimizer.windows.evolution.operators import initial_probabilities
+from sparsight.optimizer.windows.evolution.settings import Settings, make_settings
+from sparsight.optimizer.windows.evolution.survival import Fitness, Individual, next_parents
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.models.archive import RUN_FILE, Member, Run, RunInfo
 from sparsight.runtime.windows.features import Features
@@ -31,8 +33,8 @@ from sparsight.runtime.windows.network import Network
 Watcher = Callable[[Run, int], None]  # told of each checkpoint, and of the last generation's number
 
 
-def _covers(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
-    return all(one <= other for one, other in zip(first, second, strict=True))
+def _point(pair: tuple[Member, Network]) -> Point:
+    return *pair[0].costs, pair[0].error_test
 
 
 class Search:
@@ -54,9 +56,7 @@ class Search:
         self._costs = Costs(
             settings, splits.features, splits.outputs, checkpoint.cost_state if checkpoint else None, spread
         )
-        self._crew: Crew = (
-            ClusterCrew(cluster, settings, splits, start) if cluster else LocalCrew(spread, settings, splits, start)
-        )
+        self._workers = make_workers(cluster, spread, make_breeder, splits, settings, start)
         card = Card(
             features=splits.features,
             labels=splits.names,
@@ -66,7 +66,7 @@ class Search:
             data_terms=settings.data_terms,
         )
         self._assessor = Assessor(card, splits, strict=True)
-        self._archive: list[tuple[Member, Network]] = []
+        self._archive = ParetoArchive(_point)
         if stored and checkpoint:
             self._resume(stored, checkpoint)
         else:
@@ -87,16 +87,14 @@ class Search:
         )
         self._generation, self._archived = 0, -1
         if reference is None:
-            candidates = self._crew.map(
-                "reference", [(number,) for number in range(settings.references)], lambda _, trained: trained
-            )
+            candidates = self._workers.map("reference", [(number,) for number in range(settings.references)])
             reference = min(candidates, key=lambda trained: trained.validation_error).network
         self._reference = (
             self._assessor.member(self._assessor.model(reference), -1, 0, self._costs.estimate(reference)),
             reference,
         )
         self._parents: list[Individual] = list(
-            self._crew.map("founder", [(number,) for number in range(settings.population)], self._costed)
+            self._workers.map("founder", [(number,) for number in range(settings.population)], self._costed)
         )
 
     def _resume(self, stored: Run, checkpoint: Checkpoint) -> None:
@@ -105,7 +103,7 @@ class Search:
             raise SparsightError(f"{self._folder} is damaged: it has no reference")
         self._state, self._started = checkpoint, self._started - checkpoint.seconds
         self._generation = self._archived = stored.info.generation
-        self._archive = list(zip(members, stored.networks, strict=False))
+        self._archive.items = list(zip(members, stored.networks, strict=False))
         self._reference = reference, stored.networks[len(members)]
         networks = stored.networks[len(members) + 1 :]
         require(len(networks) == len(checkpoint.population) == self._settings.population, f"{self._folder} is damaged")
@@ -121,7 +119,7 @@ class Search:
             return msgspec.structs.replace(record, costs=self._costs.estimate(network))
 
         self._parents = [Individual(one.network, renewed(one.fitness, one.network)) for one in self._parents]
-        self._archive = [(renewed(member, network), network) for member, network in self._archive]
+        self._archive.items = [(renewed(member, network), network) for member, network in self._archive.items]
         self._reference = renewed(*self._reference), self._reference[1]
 
     def run(self, deadline: float, watch: Watcher | None) -> Run:
@@ -132,9 +130,9 @@ class Search:
             parents = [self._parents[index] for index in order]
             first = (self._generation + 1) * settings.population
             calls = [(first + index, self._parents[index].network, state.adaptation.probabilities) for index in order]
-            children = self._crew.map("child", calls, self._costed)
+            children = self._workers.map("child", calls, self._costed)
             self._checkpoint(watch)  # while the children train: the archive never feeds back into the search
-            self._parents = survivors(settings, self._generation + 1, parents, list(children), state.adaptation)
+            self._parents = next_parents(settings, self._generation + 1, parents, list(children), state.adaptation)
             self._generation += 1
         self._checkpoint(watch)
         return self._finish()
@@ -156,25 +154,23 @@ class Search:
     def _offer(self, individual: Individual) -> None:
         model, fitness = self._assessor.model(individual.network), individual.fitness
         error = error_rate(model, self._assessor.test)
-        point = (*fitness.costs, error)
-        if any(_covers((*member.costs, member.error_test), point) for member, _ in self._archive):
+        if self._archive.covers((*fitness.costs, error)):
             return
         member = self._costs.with_estimates(self._assessor.member(model, fitness.id, self._generation, fitness.costs))
-        self._archive = [pair for pair in self._archive if not _covers(point, (*pair[0].costs, pair[0].error_test))]
-        self._archive.append((member, individual.network))
+        self._archive.offer((member, individual.network))
         self._state.entries.append(
             Entry(self._generation, round(self._state.seconds, 2), member.costs, error, member.error_ext)
         )
 
     def _finish(self) -> Run:
         """Measure the archive for real, side by side."""
-        pairs = [*self._archive, self._reference]
+        pairs = [*self._archive.items, self._reference]
         cards = (msgspec.structs.replace(self._assessor.card, ranges=member.ranges) for member, _ in pairs)
         figures = self._costs.measure([Model(network, card) for (_, network), card in zip(pairs, cards, strict=True)])
         measured = [
             (member.with_figures(found), network) for (member, network), found in zip(pairs, figures, strict=True)
         ]
-        *self._archive, self._reference = measured
+        *self._archive.items, self._reference = measured
         return self._save(measured=True)
 
     def _snapshot(self, measured: bool = False) -> Run:
@@ -187,11 +183,11 @@ class Search:
             generation=self._generation,
             measured=measured,
             samples=self._splits.sizes,
-            members=[member for member, _ in self._archive],
+            members=[member for member, _ in self._archive.items],
             reference=self._reference[0],
             search=msgspec.Raw(msgspec.json.encode(self._state)),
         )
-        networks = [network for _, network in (*self._archive, self._reference)]
+        networks = [network for _, network in (*self._archive.items, self._reference)]
         return Run(info, networks + [parent.network for parent in self._parents])
 
     def _save(self, measured: bool = False) -> Run:

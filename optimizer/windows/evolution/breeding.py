@@ -9,9 +9,9 @@ import numpy as np
 
 from sparsight.optimizer.data.practice import people_tiles, practice_tiles
 from sparsight.optimizer.data.splits import Part, Splits
-from sparsight.optimizer.search.operators import apply_operators, draw_operators, prune
-from sparsight.optimizer.search.references import one_hidden_layer, reference_network, reinitialised
-from sparsight.optimizer.search.settings import Settings
+from sparsight.optimizer.windows.evolution.operators import apply_operators, draw_operators, prune
+from sparsight.optimizer.windows.evolution.references import one_hidden_layer, reference_network, reinitialised
+from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.optimizer.windows.training.adam import Learner
 from sparsight.optimizer.windows.training.pruning import widened
 from sparsight.optimizer.windows.training.rprop import Schedule, Trained, train
@@ -184,5 +184,5 @@ class SeededBreeder(Breeder):
         return self._scored(learner.network)
 
 
-def make_breeder(settings: Settings, splits: Splits, start: Network | None) -> Breeder:
+def make_breeder(splits: Splits, settings: Settings, start: Network | None) -> Breeder:
     return (SeededBreeder if settings.method == "seeded" else Breeder)(settings, splits, start)
