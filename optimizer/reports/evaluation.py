@@ -94,7 +94,7 @@ def evaluate_scenes(
 ) -> dict[str, Any]:
     require(0 < iou <= 1, f"the IoU must be above 0 and at most 1, but is {iou}")
     found = (detector.detect(scene.grey(), 0.0, **scan) for scene in scenes)
-    matched = [match(scene, one.xywh, one.score, None, rule, iou) for scene, one in zip(scenes, found, strict=True)]
+    matched = [match(scene, one.xywh, one.score, rule, iou) for scene, one in zip(scenes, found, strict=True)]
     curve = Curve.of(matched)
     recall, false = curve.at(detector.threshold)
     results = {

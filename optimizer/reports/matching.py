@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.data.scenes import Scene, share_inside
-from sparsight.runtime.detections import Boxes, ious
+from sparsight.optimizer.data.scenes import EVERY_CLASS, Scene
+from sparsight.runtime.detections import Boxes, areas, intersections, ious
 
 Floats = NDArray[np.float64]
 Classes = NDArray[np.integer]
@@ -39,8 +39,7 @@ def _fits(boxes: Boxes, truth: Boxes, rule: Rule, iou: float) -> Floats:
 
 
 def match(
-    scene: Scene, boxes: Boxes, scores: Floats, class_id: Classes | None = None, rule: Classes = NDArray[np.integer]
-Rule = "iou", iou: float = 0.5
+    scene: Scene, boxes: Boxes, scores: Floats, rule: Rule = "iou", iou: float = 0.5, class_id: Classes | None = None
 ) -> Matched:
     """As COCO does: each detection, best first, takes the free object of its class that it fits best. One half inside
     an ignore region counts neither way. Without `class_id`, all are of class 0.
@@ -50,9 +49,10 @@ Rule = "iou", iou: float = 0.5
     order = np.argsort(-scores, kind="stable")
     boxes, scores = boxes[order].astype(np.float64), scores[order]
     class_id = np.zeros(len(order), np.intp) if class_id is None else class_id[order]
-    object_class = np.zeros(len(scene.boxes), np.intp)
-    verdicts = np.where(share_inside(boxes, scene.ignore) >= iou, IGNORED, FALSE).astype(np.int8)
-    fits = _fits(boxes, scene.boxes, rule, iou) * (class_id[:, None] == object_class)
+    applies = (scene.ignore_class == EVERY_CLASS) | (scene.ignore_class == class_id[:, None])
+    inside = intersections(boxes, scene.ignore) / np.maximum(areas(boxes), 1e-9)[:, None] >= iou
+    verdicts = np.where((inside & applies).any(axis=1), IGNORED, FALSE).astype(np.int8)
+    fits = _fits(boxes, scene.boxes, rule, iou) * (class_id[:, None] == scene.class_id)
     detections, objects = np.nonzero(fits)
     best_first = np.lexsort((-objects, -fits[detections, objects], detections))
     finders: dict[int, int] = {}  # by object
@@ -63,7 +63,7 @@ Rule = "iou", iou: float = 0.5
     found_at = np.full(len(scene.boxes), -1.0)
     found_at[list(finders)] = scores[list(finders.values())]
     verdicts[list(finders.values())] = TRUE
-    return Matched(boxes, scores, class_id, verdicts, found_at, object_class)
+    return Matched(boxes, scores, class_id, verdicts, found_at, scene.class_id)
 
 
 @dataclasses.dataclass(frozen=True)

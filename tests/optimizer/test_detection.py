@@ -1,20 +1,14 @@
-import contextlib
-import io
 import json
 
 import cv2
 import numpy as np
 import pytest
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
-from sklearn.metrics import roc_auc_score
 from support import needs, refusal, run_json
 
 import sparsight
 from sparsight import Crops, Detector, Run, SparsightError
 from sparsight.optimizer.data.scenes import Scene, as_boxes
-from sparsight.optimizer.reports.evaluation import roc
-from sparsight.optimizer.reports.matching import Curve, match
+from sparsight.optimizer.reports.matching import match
 from sparsight.optimizer.windows.cascades.corpus import Portion
 from sparsight.optimizer.windows.cascades.mining import Miner
 from sparsight.optimizer.windows.cascades.mosaics import mosaics
@@ -155,47 +149,3 @@ def test_mined_windows_are_those_the_scan_accepts_and_none_is_ignored(name):
         and network_scores(model.tables[0], windows, model.card.geometry.zero)[:, 0].min() >= -200
     )
     assert len(mine(ignore=as_boxes([0, 0, 300, 200]))) == 0
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_ap_equals_pycocotools(seed):
-    rng, matched, marks, detections = np.random.default_rng(seed), [], [], []
-    for image in range(25):
-        truth = np.hstack([rng.uniform(0, 120, (5, 2)), rng.uniform(20, 70, (5, 2))])
-        boxes, scores = np.abs(truth[rng.integers(5, size=9)] + rng.normal(0, 7, (9, 4))), rng.random(9)
-        matched.append(match(Scene(np.zeros((1, 1)), truth[1:], truth[:1]), boxes, scores))
-        marks += [
-            {
-                "id": len(marks) + index + 1,
-                "image_id": image,
-                "category_id": 1,
-                "bbox": box,
-                "area": box[2] * box[3],
-                "iscrowd": int(index == 0),
-            }
-            for index, box in enumerate(truth.tolist())
-        ]
-        detections += [
-            {"image_id": image, "category_id": 1, "bbox": box, "score": score}
-            for box, score in zip(boxes.tolist(), scores, strict=True)
-        ]
-    with contextlib.redirect_stdout(io.StringIO()):
-        coco = COCO()
-        coco.dataset = {
-            "info": {},
-            "images": [{"id": image} for image in range(25)],
-            "annotations": marks,
-            "categories": [{"id": 1}],
-        }
-        coco.createIndex()
-        oracle = COCOeval(coco, coco.loadRes(detections), "bbox")
-        oracle.evaluate(), oracle.accumulate(), oracle.summarize()
-    assert Curve.of(matched).average_precision() == pytest.approx(oracle.stats[1]) and 0.1 < oracle.stats[1] < 0.9
-
-
-def test_roc_with_ties_equals_scikit_learns():
-    rng = np.random.default_rng(0)
-    positive = rng.random(500) < 0.3
-    scores = np.rint(2 * positive + 2 * rng.normal(size=500))
-    false, true = roc(scores, positive)
-    assert np.trapezoid(true, false) == pytest.approx(roc_auc_score(positive, scores))

@@ -223,3 +223,31 @@ def test_a_cluster_gives_the_same_archive_and_survives_a_lost_worker(crops_file,
         )
         (outcome,) = sparsight.study(tmp_path / "study.toml", tmp_path / "study", scheduler=cluster.scheduler_address)
     assert not victims and content(spread) == content(alone) == content(outcome.runs["A"][0])
+
+
+@pytest.mark.parametrize(
+    ("keys", "value"),
+    [
+        (("adaptation", "probabilities", "jog-weights"), -1),
+        (("adaptation", "probabilities", "jog-weights"), 0),
+        (("adaptation", "averages"), {}),
+        (("adaptation",), {"probabilities": {"melt": 1}, "averages": {"melt": 1}}),
+        (("adaptation", "uses"), {"jog-weights": 0}),
+        (("probabilities",), [[]]),
+        (("entries", 0, 2), []),
+        (("population",), []),
+        (("population", 0, "costs"), []),
+        (("cost_state", "models"), {"network_ns": [0, []]}),
+        (("cost_state", "yardstick_ns"), 0),
+    ],
+)
+def test_an_edited_checkpoint_is_called_damaged(keys, value, crops_file, run_folder, tmp_path):
+    stored = Run.load(run_folder)
+    state = place = msgspec.json.decode(stored.info.search)
+    for key in keys[:-1]:
+        place = place[key]
+    place[keys[-1]] = value
+    info = msgspec.structs.replace(stored.info, search=msgspec.Raw(msgspec.json.encode(state)))
+    dataclasses.replace(stored, info=info).save(tmp_path)
+    with pytest.raises(SparsightError, match="damaged"):
+        sparsight.optimize(crops_file, tmp_path, generations=12)

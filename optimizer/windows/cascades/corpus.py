@@ -1,7 +1,7 @@
 """The data that a detector is made from, split three ways by group."""
 
 import dataclasses
-import hashlib
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from sparsight.optimizer.data.annotations import is_annotated, read_scenes
 from sparsight.optimizer.data.crops import Crops, read_crops
+from sparsight.optimizer.data.division import divide
 from sparsight.optimizer.data.scenes import Scene, Scenes, as_boxes, share_inside
-from sparsight.optimizer.data.splits import assign_parts, join_copies
 from sparsight.optimizer.windows.cascades.mosaics import mosaics
 from sparsight.optimizer.windows.cascades.settings import DetectorSettings
 from sparsight.runtime.errors import require
@@ -77,22 +77,20 @@ def crop_scenes(crops: Crops, margin: float) -> list[Scene]:
     return scenes
 
 
-def _assign(scenes: list[Scene], seed: int, shares: tuple[float, ...] = SHARES) -> list[int]:
-    """A portion for each scene. The user's validation scenes stay out of training, and their test scenes out of all."""
-    groups = np.unique([scene.group for scene in scenes], return_inverse=True)[1]
-    groups = join_copies(groups, [hashlib.sha256(scene.grey().data).digest()[:12] for scene in scenes])
-    counts = [max(len(scene.boxes), 1) for scene in scenes]  # a group weighs as much as its objects
-    labels = np.unique([len(scene.boxes) > 0 for scene in scenes], return_inverse=True)[1]
+def _labelled(given: PathLike | Crops | Scenes, settings: DetectorSettings) -> tuple[Scenes, bool]:
+    """A data set's one class, and whether it came as crops."""
+    if not isinstance(given, Crops | Scenes):
+        given = read_scenes(given) if is_annotated(given) else read_crops(given, single_class=True)
+    if isinstance(given, Scenes):
+        return given.one_class(settings.object_class), False
+    if settings.object_class in given.names and len(given.names) == 2:
+        given = given.with_object(settings.object_class)
+    return Scenes(crop_scenes(given, settings.margin), given.names[-1:]), True
 
-    def parts(shares: tuple[float, ...]) -> list[int]:
-        assigned = assign_parts(
-            np.repeat(labels, counts), np.repeat(groups, counts), shares, np.random.default_rng(seed)
-        )
-        return [int(part) for part in assigned[np.cumsum(counts) - 1]]
 
-    if any(scene.split == "val" for scene in scenes):
-        return [1 + half if scene.split == "val" else 0 for scene, half in zip(scenes, parts((0.5, 0.5)), strict=True)]
-    return parts(shares)
+def _backgrounds(folder: Path) -> Scenes:
+    require(folder.is_dir() and images_in(folder), f"{folder} is not a folder of images")
+    return Scenes([Scene(path, group=str(path.relative_to(folder))) for path in images_in(folder)])
 
 
 def gather(
@@ -101,51 +99,31 @@ def gather(
     validation: Sequence[PathLike],
     settings: DetectorSettings,
 ) -> Corpus:
-    sets: list[tuple[list[Scene], bool]] = []
-    labels = []
-    for given in data:
-        if not isinstance(given, Crops | Scenes):
-            given = (
-                read_scenes(given, settings.object_class)
-                if is_annotated(given)
-                else read_crops(given, single_class=True)
-            )
-        if isinstance(given, Crops):
-            chosen = (
-                given.with_object(settings.object_class)
-                if settings.object_class in given.names and len(given.names) == 2
-                else given
-            )
-            sets.append((crop_scenes(chosen, settings.margin), True))
-            labels.append(chosen.names[-1])
-        else:
-            sets.append((given.scenes, False))
-            labels.append(given.label)
-    for folder in map(Path, negatives):
-        require(folder.is_dir() and images_in(folder), f"{folder} is not a folder of images")
-        sets.append(([Scene(path, group=str(path.relative_to(folder))) for path in images_in(folder)], False))
-    for path in validation:
-        sets.append(
-            (
-                [dataclasses.replace(scene, split="val") for scene in read_scenes(path, settings.object_class).scenes],
-                False,
-            )
-        )
-
-    portions, digest, pixels = (Portion(), Portion(), Portion()), hashlib.sha256(), 0
+    sets = [_labelled(given, settings) for given in data]
+    cropped = {id(scene.source) for one, are_crops in sets if are_crops for scene in one.scenes}
+    names = (one.label for one, _ in sets if not one.label.isdigit() and one.label not in ("True", "object"))
+    label = next(names, settings.task)
+    division = divide(
+        [*(dataclasses.replace(one, classes=(label,)) for one, _ in sets), *map(_backgrounds, map(Path, negatives))],
+        [
+            dataclasses.replace(read_scenes(one).one_class(settings.object_class), classes=(label,))
+            for one in validation
+        ],
+        SHARES,
+        settings.seed,
+    )
+    for note in division.notes:
+        logging.getLogger("sparsight").warning(note)
+    portions, pixels = (Portion(), Portion(), Portion()), 0
     tiles: tuple[list[Scene], ...] = [], [], []
-    for scenes, cropped in sets:
-        loaded = []
-        for scene in (scene for scene in scenes if scene.split != "test"):
-            loaded.append(_loaded(scene))
-            pixels += loaded[-1].grey().size
+    for portion, own, scenes in zip(portions, tiles, (division.train, division.validation, division.test), strict=True):
+        for scene in scenes:
+            is_crop, loaded = id(scene.source) in cropped, _loaded(scene)
+            pixels += loaded.grey().size
             require(pixels <= MAX_PIXELS, "the images hold more than the limit of 4 billion pixels")
-        require(loaded, "every image of a data set is in its test split, which is never trained on")
-        for scene, part in zip(loaded, _assign(loaded, settings.seed), strict=True):
-            (portions[part].crops if cropped and len(scene.boxes) else portions[part].scenes).append(scene)
-            if cropped and not len(scene.boxes):
-                tiles[part].append(scene)
-            digest.update(bytes([part]) + scene.grey().tobytes() + scene.boxes.tobytes() + scene.ignore.tobytes())
+            (portion.crops if is_crop and len(scene.boxes) else portion.scenes).append(loaded)
+            if is_crop and not len(scene.boxes):
+                own.append(loaded)
     total = sum(portion.objects for portion in portions)
     require(total >= MIN_OBJECTS, f"too few samples: the data has {total} objects, and a detector needs {MIN_OBJECTS}")
     require(
@@ -157,8 +135,7 @@ def gather(
         "a detector needs backgrounds: give --negatives a folder of at least 3 images without the object",
     )
     context = settings.margin > 0.1 or 10 * len(portions[0].crops) < 9 * portions[0].objects
-    label = next((name for name in labels if not name.isdigit() and name not in ("True", "object")), settings.task)
-    corpus, rng = Corpus(label, *portions, context, digest.hexdigest()[:16]), np.random.default_rng(settings.seed)
+    corpus, rng = Corpus(label, *portions, context, division.digest), np.random.default_rng(settings.seed)
     for portion, own in zip(portions, tiles, strict=True):
         portion.mosaics = mosaics(own, portion.crops if corpus.only_crops else [], rng)
     return corpus

@@ -12,6 +12,7 @@ from sparsight.runtime.windows.network import Network
 from sparsight.runtime.windows.plan import Hardware, Plan
 
 FITTED_NETWORKS = 24
+TERMS = 8
 
 
 def terms(network: Network, hardware: Hardware) -> NDArray[np.float64]:
