@@ -12,9 +12,11 @@ from sparsight.runtime.files import PathLike
 TRIES, OBJECT_IOU = 20, 0.2
 
 
-def read_data(data: Crops | PathLike, object_class: str | None = None) -> Crops | Scenes:
+def read_data(data: Crops | PathLike, object_class: str | None = None, every_class: bool = False) -> Crops | Scenes:
+    """Annotated images must have one class, unless one is named or `every_class` is set."""
     if not isinstance(data, Crops) and is_annotated(data):
-        return read_scenes(data).one_class(object_class)
+        scenes = read_scenes(data, object_class)
+        return scenes if every_class else scenes.one_class()
     crops = data if isinstance(data, Crops) else read_crops(data)
     return crops if object_class is None else crops.with_object(object_class)
 
