@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.optimizer.convolution.filters import PATCH, PATCH_CHANNELS
+from sparsight.optimizer.data.scenes import Scene
+from sparsight.runtime.vectors.subset import U8
 
-U8 = NDArray[np.uint8]
 _TO_YCBCR = np.array([[0.114, 0.587, 0.299], [0.5, -0.331264, -0.168736], [-0.081312, -0.418688, 0.5]])
 CROPS_FOR_EACH_DECODE = 8  # where the images do not all fit the cache
 LEAST_SIDE = 4.5  # pixels; a smaller object is ignored
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
-    zoom: float = 1.5  # objects are shown up to this many times larger or smaller
+    zoom: tuple[float, float] = (0.62, 1.45)  # the least and greatest size, as a share of the usual one
     stretch: float = 1.15
     roll: float = 10  # degrees
     mirror: bool = True
@@ -42,7 +43,8 @@ class Augmentation:
 
 
 class Example(NamedTuple):
-    scene: Any
+    scene: Scene
+    size: tuple[int, int]
     scale: float  # from the image's pixels to the network's
     weight: float = 1.0
 
@@ -52,10 +54,10 @@ class Images:
 
     def __init__(self, budget_bytes: int) -> None:
         self.budget_bytes = budget_bytes
-        self._held: collections.OrderedDict[Any, list[U8]] = collections.OrderedDict()
+        self._held: collections.OrderedDict[Scene, list[U8]] = collections.OrderedDict()
         self._bytes = 0
 
-    def pyramid(self, scene: Any, largest_scale: float) -> list[U8]:
+    def pyramid(self, scene: Scene, largest_scale: float) -> list[U8]:
         if scene not in self._held:
             image = scene.colour()
             if largest_scale < 0.7:
@@ -107,11 +109,13 @@ class Batches:
         self._seed = seed
         # Mosaics keep a large canvas full of objects. A small one is the whole frame, whose edges are a cue.
         self._mosaics = 0.85 if side > 384 else 0.25
-        decoded = [4 * math.prod(one.scene.size) * min(one.scale * augmentation.zoom, 1) ** 2 for one in examples]
+        decoded = [4 * math.prod(one.size) * min(one.scale * augmentation.zoom[1], 1) ** 2 for one in examples]
         self._fits = sum(decoded) <= images.budget_bytes
         self._window = max(int(images.budget_bytes / np.mean(decoded) / 2), 1)
         weights = np.array([one.weight for one in examples])
         self._chances = weights / weights.sum()
+        grain = np.random.default_rng(0).normal(128, 24, (side + 64, side + 64, 1)).clip(0, 255)
+        self._grain = grain.astype(np.uint8).repeat(3, axis=2)
         self._epoch = functools.lru_cache(4)(self._shuffled)
 
     def _shuffled(self, epoch: int) -> NDArray[np.intp]:
@@ -128,12 +132,12 @@ class Batches:
         """An affine map from the image to a tile, which most often shows an object."""
         scene, varied = example.scene, self._augmentation
         stretch = varied.stretch ** rng.uniform(-0.5, 0.5)
-        scales = example.scale * varied.zoom ** rng.uniform(-1, 1) * np.array([stretch, 1 / stretch])
+        scales = example.scale * math.exp(rng.uniform(*np.log(varied.zoom))) * np.array([stretch, 1 / stretch])
         angle = math.radians(varied.roll) * rng.uniform(-1, 1) * (rng.random() < 0.4)
         mirror = -1 if varied.mirror and rng.random() < 0.5 else 1
         turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
         linear = turn * scales * (mirror, 1)
-        extent, view = np.array(scene.size), size / scales
+        extent, view = np.array(example.size), size / scales
         centre = rng.random(2) * extent
         if len(scene.boxes) and rng.random() < 0.75:
             box = scene.boxes[rng.integers(len(scene.boxes))]
@@ -143,8 +147,8 @@ class Batches:
         return np.column_stack([linear, size / 2 - linear @ centre])
 
     def _draw(self, example: Example, placement: NDArray[np.float64], tile: U8, rng: np.random.Generator) -> None:
-        varied, size = self._augmentation, np.array(example.scene.size)
-        levels = self._images.pyramid(example.scene, example.scale * varied.zoom)
+        varied, size = self._augmentation, np.array(example.size)
+        levels = self._images.pyramid(example.scene, example.scale * varied.zoom[1])
         scale = math.sqrt(abs(np.linalg.det(placement[:, :2])))
         # Bilinear sampling aliases little down to about 0.6 of a level's size.
         image = next((one for one in levels if scale * size[0] / one.shape[1] >= 0.6), levels[-1])
@@ -156,6 +160,11 @@ class Batches:
             crop = cv2.blur(crop, tuple(rng.integers(1, 3, 2) * 2 - 1))
         if rng.random() < 0.25:
             crop = cv2.LUT(crop, (255 * np.linspace(0, 1, 256) ** 1.7 ** rng.uniform(-1, 1)).astype(np.uint8))
+        if rng.random() < 0.12:
+            top, left = rng.integers(len(self._grain) - self._side, size=2)
+            grain = self._grain[top : top + len(crop), left : left + crop.shape[1]]
+            strength = rng.uniform(0.1, 0.6)
+            crop = cv2.addWeighted(crop, 1, grain, strength, -128 * strength)
         contrast, hue = 1.6 ** rng.triangular(-1.4, 0, 0.8), math.radians(varied.hue) * rng.uniform(-1, 1)
         coloured = rng.random() >= varied.grey
         saturation = coloured * contrast * 1.5 ** rng.uniform(-1, 1)
@@ -191,7 +200,7 @@ class Batches:
         return Batch(patches, self._classes, *objects, corners[~sought], kinds[~sought], images[~sought])
 
 
-def _moved_marks(scene: Any, placement: NDArray[np.float64], tile: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+def _moved_marks(scene: Scene, placement: NDArray[np.float64], tile: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     """The corners and classes of the boxes that reach into a tile, and which are objects and not to be ignored."""
     boxes = np.vstack([scene.boxes, scene.ignore])
     centres = (boxes[:, :2] + boxes[:, 2:] / 2) @ placement[:, :2].T + placement[:, 2] + tile[:2]

@@ -1,0 +1,52 @@
+"""Training data for the bundled face detectors."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+
+from sparsight.optimizer.data.annotations import read_scenes
+from sparsight.optimizer.data.scenes import Scene, Scenes
+
+VALIDATION_SIDE = 640
+FACE_IN_CROP = np.array([6.7, -1.8, 34.3, 45.3])  # a box as WIDER draws it, in a 48-pixel crop of `faces48.npz`
+SLOT = 112  # pixels of a background for each pasted crop
+
+
+def _shrunk(scene):
+    scale = VALIDATION_SIDE / max(scene.dimensions())
+    image = cv2.resize(scene.colour(), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return dataclasses.replace(scene, source=image, size=None, boxes=scene.boxes * scale, ignore=scene.ignore * scale)
+
+
+def wider(folder):
+    """WIDER's training part, and every twelfth image of it held out, at the size of a VGA frame."""
+    data = read_scenes(folder)
+    scenes = [scene for scene in data.scenes if scene.split == "train"]
+    held = scenes[5::12]
+    return Scenes([one for one in scenes if one not in held], data.classes), Scenes(list(map(_shrunk, held)), data.classes)
+
+
+def pasted_faces(faces_folder):
+    """Frontal grey faces blended into pictures without faces. Other patches are blended in too, so seams say nothing."""
+    rng, crops = np.random.default_rng(0), np.load(faces_folder / "faces48.npz")["x"]
+    backgrounds = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((faces_folder / "nonfaces").glob("*.jpg"))]
+    faces, scenes = iter(np.tile(rng.permutation(len(crops)), 2)), []
+    for number, background in enumerate(backgrounds):
+        image, boxes = cv2.resize(background, None, fx=1.5, fy=1.5).astype(np.float32), []
+        for row, column in np.ndindex(len(image) // SLOT, image.shape[1] // SLOT):
+            chance, side = rng.random(), int(np.exp(rng.uniform(np.log(36), np.log(SLOT))))
+            top, left = np.multiply((row, column), SLOT) + rng.integers(SLOT - side + 1, size=2)
+            if chance < 0.55:
+                patch = crops[next(faces)]
+                boxes.append(FACE_IN_CROP * side / 48 + (left, top, 0, 0))
+            elif chance < 0.75:
+                other = backgrounds[rng.integers(len(backgrounds))]
+                patch = other[rng.integers(len(other) // 2) :, rng.integers(other.shape[1] // 2) :][:64, :64]
+            else:
+                continue
+            ramp = np.clip((1 - np.abs(np.linspace(-1, 1, side))) / 0.15, 0, 1)
+            place = image[top : top + side, left : left + side]
+            place += np.outer(ramp, ramp) * (cv2.resize(patch, (side, side), interpolation=cv2.INTER_CUBIC) - place)
+        scenes.append(Scene(image.clip(0, 255).astype(np.uint8), np.reshape(boxes, (-1, 4)), group=f"pasted {number}", split="train"))
+    return Scenes(scenes, ("face",))
