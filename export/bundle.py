@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from sparsight.export.backends import graphs_of
 from sparsight.export.c.generate import generate_c
 from sparsight.export.c.text import identifier
-from sparsight.export.firmware.package import onnx_script, package_files
+from sparsight.export.firmware.package import package_files
 from sparsight.export.targets.boards import find_board
 from sparsight.export.targets.measure import Measurement, measure
 from sparsight.export.toolchain import NO_COMPILER, host_compiler
-from sparsight.export.verify import verify_c, verify_detector_onnx, verify_onnx
+from sparsight.export.verify import verify_c
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike, holds_other, write_atomically
-from sparsight.runtime.models.loading import AnyModel
-from sparsight.runtime.windows.model import Model
+from sparsight.runtime.models.base import Model
+from sparsight.runtime.models.loading import as_model
 
 Format = Literal["c", "onnx"]
 
@@ -42,24 +43,8 @@ def _within_budget(measured: Measurement, target: str, max_flash: int | None, ma
     require(not over, f"on {target} this model needs {', and '.join(over)}; nothing was written")
 
 
-def _onnx_files(model: AnyModel, name: str, static_batch: bool) -> dict[str, tuple[bytes, str]]:
-    """Each file, and what its verification found."""
-    from sparsight.export.onnx.detector import detector_onnx
-    from sparsight.export.onnx.generate import generate_onnx
-
-    if not isinstance(model, Model):
-        return {
-            f"{name}.onnx": (detector_onnx(model), verify_detector_onnx(model)),
-            f"{name}_onnx.py": (onnx_script(name).encode(), ""),
-        }
-    graphs = {bare: generate_onnx(model, bare=bare, static_batch=static_batch) for bare in (False, True)}
-    return {
-        f"{name}{'_network' * bare}.onnx": (graph, verify_onnx(model, graph, bare)) for bare, graph in graphs.items()
-    }
-
-
 def export_model(
-    model: AnyModel,
+    model: Model | PathLike,
     folder: PathLike,
     *,
     name: str = "model",
@@ -72,7 +57,9 @@ def export_model(
 ) -> Exported:
     """Nothing is written unless every check passes. Files of another export are replaced only with `overwrite`."""
     require(formats and set(formats) <= {"c", "onnx"}, f"formats must be 'c', 'onnx' or both, but is {formats!r}")
-    name, measured = identifier(name), None
+    model = as_model(model)
+    name = identifier(name)
+    measured = None
     if target or max_flash is not None or max_ram is not None or ("c" in formats and host_compiler()):
         measured = measure(model, find_board(target or "host"))
         _within_budget(measured, target or "host", max_flash, max_ram)
@@ -84,7 +71,7 @@ def export_model(
         files = sources.files | package_files(model, name, Path(target or "host").name, measured)
         contents |= {file: source.encode() for file, source in files.items()}
     if "onnx" in formats:
-        for file, (content, check) in _onnx_files(model, name, static_batch).items():
+        for file, (content, check) in graphs_of(model).files(model, name, static_batch).items():
             contents[file] = content
             checks |= {file: check} if check else {}
     paths = {Path(folder, file): content for file, content in contents.items()}

@@ -5,15 +5,20 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sparsight.runtime.backends.scanners import NumbaScanner
+from sparsight.runtime.errors import require
 from sparsight.runtime.media.images import read_image, sample_file, to_grey
-from sparsight.runtime.vectors.subset import I32, U8
+from sparsight.runtime.models.base import Model
+from sparsight.runtime.vectors.subset import F32, I32, U8
 from sparsight.runtime.windows.activations import FAST_TANH_ERROR, LOGISTIC, TANH
-from sparsight.runtime.windows.cascade import DetectorModel
-from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.cascade import CascadeModel
+from sparsight.runtime.windows.classifier import ClassifierModel
+from sparsight.runtime.windows.scanners import NumbaScanner
 from sparsight.runtime.windows.scanning import Limits
 
 FLOAT32_ERROR = 2**-24
+PROBE_SIZE = 320, 300
+_USUAL_REGIONS = [(20, 20), (19, 19), (24, 24), (48, 48), (64, 64), (100, 40), (33, 57)]
+_REGION_SIZES = [*_USUAL_REGIONS * 32, (1, 1), (3, 9), (250, 130), PROBE_SIZE]
 
 
 def _noise(count: int, seed: int) -> np.typing.NDArray[np.int64]:
@@ -43,7 +48,7 @@ def synthetic_regions(width: int, height: int, sizes: list[tuple[int, int]]) -> 
     return np.hstack([corners, sides]).astype(np.int32)
 
 
-def float_tolerance(model: Model) -> float:
+def float_tolerance(model: ClassifierModel) -> float:
     """A bound on how far two float32 evaluations' logits can differ, by order of summation and by the fast tanh."""
     network = model.live.network
     sizes, errors = np.full(network.inputs + network.units, 2.0), np.zeros(network.inputs + network.units)
@@ -61,7 +66,7 @@ def float_tolerance(model: Model) -> float:
     return float(f"{max(worst, 1e-6):.1e}")
 
 
-def lenient_scan(model: DetectorModel, picture: U8) -> tuple[int, I32]:
+def lenient_scan(model: CascadeModel, picture: U8) -> tuple[int, I32]:
     """The least leniency at which a picture with no object gives many hits, and the boxes that it then gives."""
     scanner = NumbaScanner(model)
     for leniency in (256 << step for step in range(8)):
@@ -69,3 +74,25 @@ def lenient_scan(model: DetectorModel, picture: U8) -> tuple[int, I32]:
         if len(scanner.hits(picture, limits).boxes) >= 20:
             break
     return leniency, scanner.scan(picture, limits).boxes
+
+
+def probe_regions() -> tuple[U8, I32]:
+    return synthetic_picture(*PROBE_SIZE), synthetic_regions(*PROBE_SIZE, _REGION_SIZES)
+
+
+def probe_frame(model: Model) -> U8:
+    return synthetic_picture(*map(min, PROBE_SIZE, model.usual_size))
+
+
+def compare_logits(what: str, found: F32, expected: F32, tolerance: float, typical: float) -> str:
+    gaps = np.abs(found - expected)
+    require(
+        gaps.max() <= tolerance and np.median(gaps) <= typical,
+        f"the {what} does not match the model: logits differ by up to "
+        f"{gaps.max():.3g}, where {tolerance:.3g} is allowed",
+    )
+    return (
+        f"logits within {gaps.max():.1g} on {len(gaps)} regions"
+        if gaps.any()
+        else f"logits identical on {len(gaps)} regions"
+    )

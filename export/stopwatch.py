@@ -12,15 +12,15 @@ from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import templates
 from sparsight.export.probes import synthetic_picture
 from sparsight.export.toolchain import host_compiler, shared_library
-from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.models.archive import Figures
 from sparsight.runtime.vectors.dots import ABREAST
 from sparsight.runtime.vectors.lanes import aligned_zeros
+from sparsight.runtime.windows.classifier import ClassifierModel
 from sparsight.runtime.windows.features import Features
 from sparsight.runtime.windows.kernels.networks import INPUT_SCALE, spans_int8
-from sparsight.runtime.windows.model import Model
 from sparsight.runtime.windows.network import Network
 from sparsight.runtime.windows.plan import Hardware
+from sparsight.runtime.windows.scorers import network_scores
 from sparsight.runtime.windows.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
 
 Timer = Callable[[int], float]  # bursts -> nanoseconds of one call, in the fastest burst
@@ -92,7 +92,7 @@ def side_by_side(timers: Sequence[Timer], rounds: int = 15, bursts: int = 10) ->
     return [statistics.median(column) for column in zip(*readings, strict=True)]
 
 
-def host_figures(models: Sequence[Model]) -> tuple[str, list[Figures]]:
+def host_figures(models: Sequence[ClassifierModel]) -> tuple[str, list[Figures]]:
     """What they were timed through, and their times. Features are timed once for all the models that need the same."""
     card = models[0].card
     watches = {

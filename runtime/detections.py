@@ -1,12 +1,23 @@
 """What a detector finds in one frame."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.vectors.subset import I32
 
 Boxes = NDArray[np.float64]  # rows of x, y, width, height; (0, 0) is the corner of the first pixel
+
+
+class Step(NamedTuple):
+    """One step of a detection, such as a cascade's stage."""
+
+    name: str
+    share: float  # of the call's time
+    judged: int = 0  # the regions that it saw, if it judges any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,8 +28,14 @@ class Detections:
     score: NDArray[np.float64]
     track: NDArray[np.int64] | None = None  # ids, from a tracker
     truncated: bool = False  # the frame had more hits than the buffer holds, and only the best were grouped
-    judged: tuple[int, ...] = ()  # the windows that each stage saw, where the back end counts them
-    shares: tuple[float, ...] = ()  # of the time: each stage's, then the features'; where the back end times them
+    judged: tuple[int, ...] = ()  # GOING
+    shares: tuple[float, ...] = ()  # GOING
+    steps: tuple[Step, ...] = ()  # from a timed detector, where its back end can see inside
+    class_id: NDArray[np.int64] = dataclasses.field(default=None, kw_only=True)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.class_id is None:  # with one class it need not be given
+            object.__setattr__(self, "class_id", np.zeros(len(self.score), np.int64))
 
     def __len__(self) -> int:
         return len(self.score)
@@ -29,6 +46,7 @@ class Detections:
             self,
             xywh=self.xywh[chosen],
             score=self.score[chosen],
+            class_id=self.class_id[chosen],
             track=None if self.track is None else self.track[chosen],
         )
 
@@ -57,3 +75,22 @@ def areas(boxes: Boxes) -> NDArray[np.float64]:
 def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     shared = intersections(first, second)
     return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9))
+
+
+def clipped_regions(boxes: ArrayLike, shape: tuple[int, ...]) -> tuple[I32, NDArray[np.bool_]]:
+    """The boxes that reach into the frame, cut to it in whole pixels; and which ones those are."""
+    try:
+        xywh = np.asarray(boxes, np.float64)
+    except (TypeError, ValueError) as error:
+        raise SparsightError("boxes must be rows of four numbers: x, y, width, height") from error
+    require(
+        xywh.size == 0 or (xywh.ndim <= 2 and xywh.shape[-1:] == (4,)),
+        f"boxes must be rows of x, y, width, height, but have shape {xywh.shape}",
+    )
+    xywh = xywh.reshape(-1, 4)
+    require(
+        np.isfinite(xywh).all() and (xywh[:, 2:] >= 0).all(), "boxes must be finite, with no negative width or height"
+    )
+    starts, ends = (np.clip(np.rint(corner), 0, shape[1::-1]) for corner in (xywh[:, :2], xywh[:, :2] + xywh[:, 2:]))
+    inside = np.asarray((ends > starts).all(axis=1))
+    return np.ascontiguousarray(np.hstack([starts, ends - starts])[inside], np.int32), inside

@@ -17,8 +17,8 @@ import pytest
 from sparsight.optimizer.data.crops import Crops
 from sparsight.runtime.media.images import read_image, sample_file, to_grey
 from sparsight.runtime.windows.activations import LOGISTIC, RELU, TANH, activate
+from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import FaceFeatures
-from sparsight.runtime.windows.model import Card, Model
 from sparsight.runtime.windows.network import Network
 
 ROOT = Path(__file__).parents[1]
@@ -54,7 +54,7 @@ def model_of(network, features=None, labels=None, **card):
     values = [activate(column, kind) for column, kind in zip(sums.T, network.activations, strict=True)]
     ranges = tuple((float(min(one.min(), 0) * 2), float(one.max() * 2 + 1)) for one in values)
     labels = labels or tuple(f"class {index}" for index in range(max(network.outputs, 2)))
-    return Model(network, Card(features=features, labels=labels, ranges=ranges, **card))
+    return ClassifierModel(network, ClassifierCard(features=features, labels=labels, ranges=ranges, **card))
 
 
 def mixed_network(seed, inputs=400, outputs=1):

@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from sparsight.export.backends import Sources
 from sparsight.export.c import text
 from sparsight.export.c.expressions import float_literal
+from sparsight.export.c.generate import load_c
 from sparsight.export.c.lowering import Unit
-from sparsight.export.c.parts import Sources, network_tables, overflow_fact, render, scratch_field
-from sparsight.export.probes import float_tolerance, synthetic_picture, synthetic_regions
-from sparsight.runtime.backends.compiled import network_scores
+from sparsight.export.c.parts import network_tables, overflow_fact, render, scratch_field
+from sparsight.export.probes import compare_logits, float_tolerance, probe_regions, synthetic_picture, synthetic_regions
+from sparsight.runtime.backends.base import Scanner
+from sparsight.runtime.backends.library import Library
+from sparsight.runtime.errors import require
 from sparsight.runtime.media.images import MAX_SIDE
 from sparsight.runtime.vectors.dots import BATCH
+from sparsight.runtime.vectors.subset import U8
+from sparsight.runtime.windows.classifier import ClassifierModel
 from sparsight.runtime.windows.kernels.networks import (
     SCORE_LIMIT,
     SCORE_ONE,
@@ -21,14 +27,15 @@ from sparsight.runtime.windows.kernels.networks import (
     spans_int8,
     to_inputs,
 )
-from sparsight.runtime.windows.model import Model
+from sparsight.runtime.windows.scorers import LibraryScorer, NumbaScorer, Scorer, network_scores
+from sparsight.runtime.windows.sliding import SlidingScanner
 from sparsight.runtime.windows.tables import SCORE_TYPES, VALUE_TYPES
 
 GOLDEN_WIDTH, GOLDEN_HEIGHT = 48, 36
 GOLDEN_SIZES = {1: [(20, 20), (19, 19), (48, 36), (7, 30), (1, 1)], 2: [(20, 20), (24, 33)]}  # by pixel step
 
 
-def _golden(model: Model) -> dict[str, Any]:
+def _golden(model: ClassifierModel) -> dict[str, Any]:
     picture, features = synthetic_picture(GOLDEN_WIDTH, GOLDEN_HEIGHT), model.card.features
     entries, scores = [], []
     for step, sizes in GOLDEN_SIZES.items():
@@ -47,7 +54,7 @@ def _golden(model: Model) -> dict[str, Any]:
     }
 
 
-def _threshold(model: Model) -> str:
+def _threshold(model: ClassifierModel) -> str:
     probability = min(max(model.card.threshold, 1e-15), 1 - 1e-15)
     logit = math.log(probability / (1 - probability))
     if model.card.precision == "float32":
@@ -55,7 +62,7 @@ def _threshold(model: Model) -> str:
     return str(min(max(math.ceil(logit * SCORE_ONE), -SCORE_LIMIT), SCORE_LIMIT))
 
 
-def classifier_c(model: Model, name: str) -> Sources:
+def generate(model: ClassifierModel, name: str) -> Sources:
     tables, features = model.tables, model.card.features
     integer = tables.precision == "int8"
     batched = tables.batches
@@ -113,4 +120,29 @@ def classifier_c(model: Model, name: str) -> Sources:
         network_tables=f"{network_tables([tables])}\n\n{shaping_note}\n{text.table(shaping, tables.shaping)}",
         span_tables=span_tables,
         golden=_golden(model),
+    )._replace(variants=("SPARSIGHT_PORTABLE",) if spans else ())
+
+
+def check(model: ClassifierModel, library: Library) -> str:
+    built = LibraryScorer(model, library)
+    frame, regions = probe_regions()
+    expected = model.card.features.extract(frame, regions, model.live.network)
+    require(
+        np.array_equal(built.features(frame, regions), expected), "the C does not match the model: its features differ"
     )
+    tolerance = 0 if model.card.precision == "int8" else float_tolerance(model)
+    logits = built.logits(frame, regions), NumbaScorer(model).logits(frame, regions)
+    return f"features identical, {compare_logits('C', *logits, tolerance, tolerance)}"
+
+
+def workload(model: ClassifierModel, picture: U8) -> str:
+    as_float = f"((float)((feature) - {model.card.features.zero}) / 64)"
+    return f"#define WORKLOAD_INPUT(feature) {'(feature)' if model.card.precision == 'int8' else as_float}\n"
+
+
+def scorer(model: ClassifierModel) -> Scorer:
+    return LibraryScorer(model, load_c(generate(model, "model"), "model"))
+
+
+def scanner(model: ClassifierModel, threads: int) -> Scanner:
+    return SlidingScanner(model, scorer(model))

@@ -1,15 +1,35 @@
-"""A model as C99: a header, one source file and a self-test."""
+"""Any model as C99, and that C built for this machine."""
 
-from sparsight.export.c.classifier import classifier_c
-from sparsight.export.c.parts import Sources
-from sparsight.runtime.models.loading import AnyModel
-from sparsight.runtime.windows.model import Model
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from sparsight.export.backends import Sources, program_of
+from sparsight.export.toolchain import shared_library
+from sparsight.runtime.backends.library import Library
+from sparsight.runtime.models.base import Model
 
 
-def generate_c(model: AnyModel, name: str) -> Sources:
+def generate_c(model: Model, name: str) -> Sources:
     """`name` is a C identifier. The same model always gives the same bytes."""
-    if isinstance(model, Model):
-        return classifier_c(model, name)
-    from sparsight.export.c.detector import detector_c
+    return program_of(model).generate(model, name)
 
-    return detector_c(model, name)
+
+def load_c(sources: Sources, name: str) -> Library:
+    return Library(shared_library(sources.files), name, sources.scratch_bytes, sources.declarations)
+
+
+def libraries(model: Model) -> Callable[..., Library]:
+    """Builds the model with some changes to its card, once for each."""
+    building = threading.Lock()  # threads would each compile it
+
+    @functools.cache
+    def build(**changes: Any) -> Library:
+        return load_c(generate_c(model.with_card(**changes), "model"), "model")
+
+    def library(**changes: Any) -> Library:
+        with building:
+            return build(**changes)
+
+    return library

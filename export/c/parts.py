@@ -8,19 +8,16 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
+from sparsight.export.backends import Sources
 from sparsight.export.c import text
 from sparsight.runtime.media.images import MAX_SIDE
-from sparsight.runtime.models.loading import AnyModel
+from sparsight.runtime.models.base import Model
 from sparsight.runtime.vectors.dots import RUN
 from sparsight.runtime.windows.kernels.networks import LENGTH
+from sparsight.runtime.windows.scorers import C_DECLARATIONS
 from sparsight.runtime.windows.tables import Tables
 
 MAX_STRIDE = 4 * MAX_SIDE
-
-
-class Sources(NamedTuple):
-    files: dict[str, str]
-    scratch_bytes: int
 
 
 class ScratchField(NamedTuple):
@@ -86,12 +83,14 @@ def overflow_fact(networks: Sequence[Tables]) -> list[str]:
     ] * bool(worst)
 
 
-def render(model: AnyModel, name: str, stems: Sequence[str], scratch: list[ScratchField], **context: Any) -> Sources:
+def render(model: Model, name: str, stems: Sequence[str], scratch: list[ScratchField], **context: Any) -> Sources:
     """`stems` name the templates of the header, the source and the self-test."""
     size = sum(field.length * field.itemsize for field in scratch)
     common = {"name": name, "NAME": name.upper(), "version": metadata.version("sparsight"), "digest": model.digest}
     common |= {"card": model.card, "max_stride": MAX_STRIDE, "scratch": scratch, "scratch_bytes": size}  # type: ignore[dict-item]
     files = zip((f"{name}.h", f"{name}.c", f"{name}_self_test.c"), stems, strict=True)
     return Sources(
-        {file: templates().get_template(f"{stem}.jinja").render(common | context) for file, stem in files}, size
+        {file: templates().get_template(f"{stem}.jinja").render(common | context) for file, stem in files},
+        size,
+        C_DECLARATIONS,
     )

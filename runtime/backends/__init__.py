@@ -1,1 +1,1 @@
-"""Three ways to score regions: numba, a built C library, and an ONNX graph."""
+"""What all families share to run in numba, as a built C library, or as an ONNX graph."""

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -12,9 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.models import store
-from sparsight.runtime.windows.cascade import DetectorCard, DetectorModel
-from sparsight.runtime.windows.model import Card, Fraction, Model, ScanLogits
-from sparsight.runtime.windows.network import Network
+from sparsight.runtime.models.base import Fraction, Model, StoredCard
+from sparsight.runtime.models.families import restored
+from sparsight.runtime.models.store import Part
+from sparsight.runtime.windows.cascade import CascadeCard, CascadeModel  # GOING
+from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel, ScanLogits  # GOING
+from sparsight.runtime.windows.network import Network  # GOING
 
 RUN_FILE = "run.zip"
 
@@ -23,7 +26,7 @@ Objective = Literal["latency_ns", "network_ns", "instructions", "cycles", "conne
 
 
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
-    """What one region costs, features included; None where unknown."""
+    """What one region or frame costs, features included; None where unknown."""
 
     latency_ns: float | None = None
     network_ns: float | None = None  # the network alone
@@ -42,18 +45,19 @@ class Member(Figures, frozen=True, kw_only=True):
     error_ext: Fraction  # chose nothing
     recall_test: Fraction | None = None  # of the object, where there are two classes
     costs: tuple[float, ...]  # the run's objectives, as the search saw them
+    # GOING: the next four are in the member's own model
     ranges: tuple[tuple[float, float], ...] = ()
     confidence: Fraction | None = None
     scan_logits: ScanLogits = (0.0, 4.0)
-    detector: DetectorCard | None = None  # its stages name networks of the run
+    detector: CascadeCard | None = None  # its stages name networks of the run
 
     def with_figures(self, figures: Figures) -> "Member":
         return msgspec.structs.replace(self, **{name: getattr(figures, name) for name in Figures.__struct_fields__})
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
-    kind: Literal["search", "growth", "detectors"] = "search"
-    card: Card | None  # None in a run of detectors
+    kind: Literal["search", "growth", "detectors", "convolution"] = "search"  # the trainer that made it
+    card: ClassifierCard | None = None  # GOING
     objectives: Annotated[tuple[Objective, ...], msgspec.Meta(min_length=1)]
     target: str
     timed_with: str  # "c" or "numba"
@@ -61,8 +65,22 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     measured: bool  # the search has stopped, and its archive was measured side by side
     samples: tuple[int, int, int, int]  # in D_train, D_val, D_test and D_ext
     members: Annotated[list[Member], msgspec.Meta(min_length=1)]
-    reference: Member | None
+    reference: Member | None = None
     search: msgspec.Raw  # the optimizer's checkpoint
+
+
+_Index = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _StoredModel(msgspec.Struct):
+    model: StoredCard
+    parts: list[_Index]
+
+
+class _StoredRun(msgspec.Struct):
+    info: RunInfo
+    models: list[_StoredModel]
+    parts: list[_Index]
 
 
 def non_dominated(points: ArrayLike) -> NDArray[np.bool_]:
@@ -75,18 +93,42 @@ def non_dominated(points: ArrayLike) -> NDArray[np.bool_]:
 @dataclasses.dataclass(frozen=True)
 class Run:
     info: RunInfo
-    networks: Sequence[Network]  # the members', the reference's, then the checkpoint's
+    models: Sequence[Model]  # of any family: one for each member, then the reference's
+    parts: Sequence[Part] = ()  # the arrays of the optimizer's checkpoint
+
+    def __post_init__(self) -> None:
+        if isinstance(self.models[0], Network):  # GOING
+            self._from_networks(self.models)
+        require(len(self.models) == len(self.everyone), "a member has no model")
+        require(all(len(one.costs) == len(self.info.objectives) for one in self.everyone), "a member lacks a cost")
+
+    def _from_networks(self, networks: Any) -> None:  # GOING
+        models = [
+            CascadeModel.from_pool(networks, one.detector)
+            if one.detector
+            else ClassifierModel(
+                networks[index],
+                msgspec.structs.replace(
+                    self.info.card, ranges=one.ranges, confidence=one.confidence, scan_logits=one.scan_logits
+                ),
+            )
+            for index, one in enumerate(self.everyone)
+        ]
+        object.__setattr__(self, "models", models)
+        object.__setattr__(self, "parts", [one.arrays for one in networks[len(models) :]] if self.info.card else [])
+
+    @property
+    def networks(self) -> list[Network]:  # GOING
+        return [*(model.network for model in self.models), *map(Network.from_arrays, self.parts)]
 
     @classmethod
     def load(cls, folder: PathLike) -> "Run":
         path = Path(folder) / RUN_FILE
         require(path.is_file(), f"{folder} is not a run: it has no {RUN_FILE}. `sparsight optimize` makes one")
-        run = cls(*store.decode(path, "run", {"run": RunInfo}))
+        stored, parts = store.read(path, "run", _StoredRun)
         with store.checking(path, "run"):
-            for member in run.everyone:
-                require(len(member.costs) == len(run.info.objectives), "a member lacks a cost")
-                run.model(member)
-        return run
+            models = [restored(one.model, [parts[index] for index in one.parts]) for one in stored.models]
+            return cls(stored.info, models, [parts[index] for index in stored.parts])
 
     def state(self, record: type[store.Header]) -> store.Header:
         """What the command that made this run stored in it."""
@@ -94,7 +136,18 @@ class Run:
             return msgspec.json.decode(self.info.search, type=record)
 
     def save(self, folder: Path) -> None:
-        write_atomically(folder / RUN_FILE, store.encode("run", self.info, self.networks))
+        pool: list[Part] = []
+        places: dict[tuple[int, ...], int] = {}  # members often share a network, which is then stored once
+
+        def pooled(part: Part) -> int:
+            place = places.setdefault(tuple(map(id, part.values())), len(pool))
+            if place == len(pool):
+                pool.append(part)
+            return place
+
+        models = [_StoredModel(model.stored_card, list(map(pooled, model.parts))) for model in self.models]
+        stored = _StoredRun(self.info, models, list(map(pooled, self.parts)))
+        write_atomically(folder / RUN_FILE, store.pack("run", stored, pool))
 
     @property
     def everyone(self) -> list[Member]:
@@ -122,20 +175,7 @@ class Run:
             f"the run has no member {member_id}; its ids are {', '.join(str(m.id) for m in self.front)}"
         )
 
-    def model(self, member: Member) -> Model | DetectorModel:
-        card = member.detector or self.info.card
-        if card is None:
-            raise SparsightError("a member has no card")
-        card = msgspec.structs.replace(
-            card, expected_error=member.error_ext, origin=f"{card.origin}, member {member.id}"
-        )
-        if isinstance(card, DetectorCard):
-            return DetectorModel.from_pool(self.networks, card)
-        index = [known.id for known in self.everyone].index(member.id)
-        require(index < len(self.networks), "a member has no network")
-        return Model(
-            self.networks[index],
-            msgspec.structs.replace(
-                card, ranges=member.ranges, confidence=member.confidence, scan_logits=member.scan_logits
-            ),
-        )
+    def model(self, member: Member) -> Model:
+        model = self.models[[known.id for known in self.everyone].index(member.id)]
+        origin = f"{model.card.origin}, member {member.id}"
+        return model.replace_card(msgspec.structs.replace(model.card, expected_error=member.error_ext, origin=origin))

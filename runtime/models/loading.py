@@ -2,15 +2,14 @@
 
 from importlib import resources
 from pathlib import Path
-from typing import Any
 
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike
 from sparsight.runtime.models import store
-from sparsight.runtime.windows.cascade import DetectorCard, DetectorModel
-from sparsight.runtime.windows.model import Card, Model
+from sparsight.runtime.models.base import Model, StoredCard
+from sparsight.runtime.models.families import restored
 
-AnyModel = Model | DetectorModel
+AnyModel = Model  # GOING
 
 MODEL_SUFFIX = ".sparsight"
 _BUNDLED = Path(str(resources.files("sparsight.runtime.models") / "bundled"))
@@ -20,18 +19,17 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in _BUNDLED.glob(f"*{MODEL_SUFFIX}"))
 
 
-def load_model(name: PathLike) -> AnyModel:
+def load_model(name: PathLike) -> Model:
     """A file of that name goes before a bundled model."""
     path = Path(name)
     if not path.is_file() and str(name) in bundled_names():
         path = _BUNDLED / f"{name}{MODEL_SUFFIX}"
     require(not path.is_dir(), f"{path} is a folder, not a model; `sparsight select` picks a model from a run")
     require(path.exists(), f"there is no model file {path}; the bundled models are {', '.join(bundled_names())}")
-    formats: dict[str, Any] = {Model.kind: Card, DetectorModel.kind: DetectorCard}
-    card: Card | DetectorCard
-    card, networks = store.decode(path, "model", formats)
+    card, parts = store.read(path, "model", StoredCard, ("classifier", "detector"))
     with store.checking(path, "model"):
-        if isinstance(card, DetectorCard):
-            return DetectorModel(tuple(networks), card)
-        (network,) = networks
-        return Model(network, card)
+        return restored(card, parts)
+
+
+def as_model(model: Model | PathLike) -> Model:
+    return model if isinstance(model, Model) else load_model(model)

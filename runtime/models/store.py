@@ -1,13 +1,14 @@
 """The container of models and runs: a zip of a JSON header and plain arrays. Nothing in it is code."""
 
+import hashlib
 import io
-import itertools
+import math
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,19 +16,24 @@ from numpy.typing import NDArray
 
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import MAX_FILE_BYTES, read_bytes
-from sparsight.runtime.windows.network import ARRAY_TYPES, Network
+from sparsight.runtime.models import migration
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Header = TypeVar("Header")
+Part = Mapping[str, NDArray[Any]]  # arrays that belong together, such as one network's or one layer's
+_Type = Literal["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float16", "float32", "float64", "bool"]
+_Shapes = dict[str, list[Annotated[int, msgspec.Meta(ge=0, le=MAX_FILE_BYTES)]]]
 
 
-class _Envelope(msgspec.Struct):
+class _Envelope(msgspec.Struct, omit_defaults=True):
     format: str
     version: int
-    shapes: list[list[int]] = []  # for each network: inputs, outputs, then the length of each array
-    packed: bool = False  # arrays are stored by `_packed`
+    types: dict[str, _Type] = {}  # of each entry, which holds that array of every part in turn
+    parts: list[_Shapes] = []
+    packed: bool = False  # entries are stored by `_packed`
     content: msgspec.Raw = msgspec.Raw(b"null")
+    shapes: list[list[int]] = []  # see `migration.network_layout`
 
 
 def _packed(array: NDArray[Any]) -> bytes:
@@ -36,28 +42,48 @@ def _packed(array: NDArray[Any]) -> bytes:
     return numbers.view(np.uint8).reshape(-1, array.itemsize).T.tobytes()
 
 
-def _unpacked(content: bytes, dtype: Any) -> NDArray[Any]:
+def _unpacked(content: bytes, dtype: str) -> NDArray[Any]:
     numbers = np.frombuffer(content, np.uint8).reshape(np.dtype(dtype).itemsize, -1).T.copy().view(dtype).ravel()
-    return np.cumsum(numbers, dtype=np.int32) if dtype == np.int32 else numbers
+    return np.cumsum(numbers, dtype=np.int32) if dtype == "int32" else numbers
 
 
-def encode(kind: str, header: object, networks: Sequence[Network], *, compress: bool = False) -> bytes:
-    """The same content always gives the same bytes. Checkpoints skip compression, which would slow a search."""
-    shapes = [[net.inputs, net.outputs, *(len(getattr(net, name)) for name in ARRAY_TYPES)] for net in networks]
+def digest(parts: Sequence[Part]) -> str:
+    """Of the arrays alone."""
+    running = hashlib.sha256()
+    for part in parts:
+        for name in sorted(part):
+            running.update(f"{name} {part[name].dtype} {part[name].shape}".encode() + part[name].tobytes())
+    return running.hexdigest()[:16]
+
+
+def pack(kind: str, header: object, parts: Sequence[Part], *, compress: bool = False) -> bytes:
+    """The same content always gives the same bytes. Checkpoints skip compression, which would slow a search.
+
+    Arrays of one name have one type.
+    """
+    names = dict.fromkeys(name for part in parts for name in part)
+    entries = {
+        name: np.concatenate([part[name] for part in parts if name in part], axis=None, casting="no") for name in names
+    }
     envelope = _Envelope(
-        f"sparsight {kind}", FORMAT_VERSION, shapes, compress, msgspec.Raw(msgspec.json.encode(header))
+        format=f"sparsight {kind}",
+        version=FORMAT_VERSION,
+        types={name: entry.dtype.name for name, entry in entries.items()},  # type: ignore[misc]
+        parts=[{name: list(array.shape) for name, array in part.items()} for part in parts],
+        packed=compress,
+        content=msgspec.Raw(msgspec.json.encode(header)),
     )
-    buffer, method = io.BytesIO(), zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    buffer = io.BytesIO()
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo("header.json"), msgspec.json.encode(envelope), method)
-        for name in ARRAY_TYPES:
-            joined = np.concatenate([getattr(net, name) for net in networks])
-            archive.writestr(zipfile.ZipInfo(name), _packed(joined) if compress else joined.tobytes(), method)
+        for name, entry in entries.items():
+            archive.writestr(zipfile.ZipInfo(name), _packed(entry) if compress else entry.tobytes(), method)
     return buffer.getvalue()
 
 
 @contextmanager
-def checking(path: Path, kind: str) -> Iterator[None]:
+def checking(path: Path, noun: str) -> Iterator[None]:
     """Turn whatever a damaged file raises into one message."""
     try:
         yield
@@ -65,39 +91,65 @@ def checking(path: Path, kind: str) -> Iterator[None]:
         SparsightError,
         zipfile.BadZipFile,
         zlib.error,
-        KeyError,
+        LookupError,
         ValueError,
         EOFError,
         OverflowError,
         RuntimeError,
     ) as error:
-        raise SparsightError(f"{path} is damaged or is not a Sparsight {kind}: {error}") from error
+        raise SparsightError(f"{path} is damaged or is not a Sparsight {noun}: {error}") from error
 
 
-def decode(path: Path, kind: str, header_types: dict[str, type[Header]]) -> tuple[Header, list[Network]]:
-    """`kind` is what messages call the file; `header_types` has each format that it may be in."""
+def _parts(
+    archive: zipfile.ZipFile, types: Mapping[str, str], shapes: list[_Shapes], packed: bool
+) -> list[dict[str, NDArray[Any]]]:
+    entries = {name: (_unpacked if packed else np.frombuffer)(archive.read(name), types[name]) for name in types}
+    parts: list[dict[str, NDArray[Any]]] = [{} for _ in shapes]
+    for part, listed in zip(parts, shapes, strict=True):
+        for name, shape in listed.items():
+            size = math.prod(shape)
+            require(0 <= size <= len(entries[name]), f"its {name} are too short")
+            part[name] = entries[name][:size].reshape(shape)
+            entries[name] = entries[name][size:]
+    require(not any(map(len, entries.values())), "its arrays are too long")
+    return parts
+
+
+def read(path: Path, noun: str, header: type[Header], kinds: Sequence[str] = ()) -> tuple[Header, Sequence[Part]]:
+    """`noun` is what messages call the file. It must be of that kind, or else of one of `kinds`."""
     content = read_bytes(path, MAX_FILE_BYTES)
-    with checking(path, kind):
+    with checking(path, noun):
         archive = zipfile.ZipFile(io.BytesIO(content))
         require(sum(entry.file_size for entry in archive.infolist()) <= MAX_FILE_BYTES, "it unpacks past the limit")
         require(all(entry.compress_type in (0, 8) for entry in archive.infolist()), "its compression is unknown")
         envelope = msgspec.json.decode(archive.read("header.json"), type=_Envelope)
-    header_type = header_types.get(envelope.format.removeprefix("sparsight "))
-    if header_type is None:
-        raise SparsightError(f"{path} is a {envelope.format}, where a {kind} is needed")
+    kind = envelope.format.removeprefix("sparsight ")
     require(
         envelope.version <= FORMAT_VERSION,
         f"{path} has format version {envelope.version}, and this Sparsight reads up to {FORMAT_VERSION}; upgrade it",
     )
-    with checking(path, kind):
-        require(all(len(shape) == 2 + len(ARRAY_TYPES) for shape in envelope.shapes), "a network's shape is incomplete")
-        pieces: list[list[NDArray[Any]]] = []
-        for column, (name, dtype) in enumerate(ARRAY_TYPES.items(), start=2):
-            joined = (_unpacked if envelope.packed else np.frombuffer)(archive.read(name), dtype)
-            bounds = [0, *itertools.accumulate(shape[column] for shape in envelope.shapes)]
-            require(bounds[-1] == len(joined), f"its {name} have the wrong length")
-            pieces.append([joined[start:end] for start, end in itertools.pairwise(bounds)])
-        networks = [
-            Network(shape[0], shape[1], *arrays) for shape, *arrays in zip(envelope.shapes, *pieces, strict=True)
-        ]
-        return msgspec.json.decode(envelope.content, type=header_type), networks
+    require(kind in (noun, *kinds), f"{path} is a {envelope.format}, where a {noun} is needed")
+    with checking(path, noun):
+        if envelope.version == FORMAT_VERSION:
+            parts = _parts(archive, envelope.types, envelope.parts, envelope.packed)
+            return msgspec.json.decode(envelope.content, type=header), parts
+        parts = _parts(archive, *migration.network_layout(envelope.shapes), envelope.packed)
+        migration.add_network_sizes(parts, envelope.shapes)
+        try:
+            old = msgspec.json.decode(envelope.content)
+            new = migration.upgraded(kind, envelope.version, old, len(parts), lambda index: digest([parts[index]]))
+        except (TypeError, AttributeError) as error:
+            raise SparsightError("its header has the wrong structure") from error
+        return msgspec.json.decode(msgspec.json.encode(new), type=header), parts
+
+
+# GOING: use `pack` and `read`.
+def encode(kind: str, header: object, networks: Any) -> bytes:
+    return pack(kind, header, [network.arrays for network in networks])
+
+
+def decode(path: Path, kind: str, header_types: Any) -> Any:
+    from sparsight.runtime.windows.network import Network
+
+    header, parts = read(path, kind, header_types[kind])
+    return header, [Network.from_arrays(part) for part in parts]

@@ -3,14 +3,17 @@
 import bisect
 import dataclasses
 import functools
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 import numpy as np
 from msgspec import Meta
-from numpy.typing import NDArray
 
 from sparsight.runtime.errors import require
+from sparsight.runtime.frames import MAX_FRAME_SIDE
+from sparsight.runtime.models.base import Card, Fraction, Model
+from sparsight.runtime.models.store import Part
 from sparsight.runtime.vectors.dots import BATCH, RUN
 from sparsight.runtime.vectors.rows import ORIENTATIONS
 from sparsight.runtime.windows.activations import RELU
@@ -19,12 +22,12 @@ from sparsight.runtime.windows.kernels.hits import hit_capacity
 from sparsight.runtime.windows.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.windows.kernels.scan import MAX_OUTPUTS
 from sparsight.runtime.windows.kernels.scan_types import CONTRAST_MAP, GRADIENT_MAP, Cascade
-from sparsight.runtime.windows.model import Fraction, Stored, converted
 from sparsight.runtime.windows.network import MAX_WEIGHT, Network
 from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.tables import Tables, pack
 
 LEAST_CAPACITY = 1024
+FrameSide = Annotated[int, Meta(ge=1, le=MAX_FRAME_SIDE)]
 Sixteenths = Annotated[int, Meta(ge=0, le=16)]
 
 
@@ -85,7 +88,9 @@ class Stage(msgspec.Struct, frozen=True, kw_only=True):
     equalised: bool = False  # reads the face classifier's features of the box, in place of the map
 
 
-class DetectorCard(msgspec.Struct, frozen=True, kw_only=True):
+class CascadeCard(Card, frozen=True, kw_only=True):
+    """Its expected error is the miss rate at the default threshold."""
+
     geometry: Geometry
     stages: Annotated[tuple[Stage, ...], Meta(min_length=1, max_length=8)]
     label: str
@@ -97,13 +102,10 @@ class DetectorCard(msgspec.Struct, frozen=True, kw_only=True):
     least_capacity: Annotated[int, Meta(ge=16, le=1 << 20)] = LEAST_CAPACITY  # of the buffer of hits
     evidence_at_half: Annotated[int, Meta(ge=1, le=1 << 30)] = 1024  # score = evidence / (evidence + this)
     threshold: Fraction = 0.5
-    frame: tuple[Annotated[int, Meta(ge=1, le=8192)], Annotated[int, Meta(ge=1, le=8192)]] = (
-        640,
-        480,
-    )  # its usual size
-    expected_error: Fraction | None = None  # the miss rate at the default threshold, on data that chose nothing
-    origin: str = ""
-    data_terms: str = ""
+    frame: tuple[FrameSide, FrameSide] = (640, 480)  # its usual size
+
+    hardware: ClassVar[str] = "connections"
+    precision: ClassVar[str] = "int8"
 
 
 @functools.lru_cache(maxsize=64)
@@ -119,11 +121,13 @@ def readers(network: Network) -> int:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class DetectorModel(Stored):
+class CascadeModel(Model):
     networks: tuple[Network, ...]
-    card: DetectorCard
+    card: CascadeCard
 
-    kind = "detector"
+    family = "cascade"
+    card_type = CascadeCard
+    adjustable = ("frame", "min_size")
 
     def __post_init__(self) -> None:
         geometry, stages = self.card.geometry, self.card.stages
@@ -147,15 +151,35 @@ class DetectorModel(Stored):
             readers(network)
 
     @classmethod
-    def from_pool(cls, pool: Any, card: DetectorCard) -> "DetectorModel":
+    def from_pool(cls, pool: Any, card: CascadeCard) -> "CascadeModel":
         """With only those networks of `pool` that the card's stages name."""
         stages = tuple(msgspec.structs.replace(stage, network=index) for index, stage in enumerate(card.stages))
         require(all(stage.network < len(pool) for stage in card.stages), "a stage has no network")
         return cls(tuple(pool[stage.network] for stage in card.stages), msgspec.structs.replace(card, stages=stages))
 
-    def with_card(self, **changes: Any) -> "DetectorModel":
-        given = {name: value for name, value in changes.items() if value is not None}
-        return DetectorModel(self.networks, converted(msgspec.structs.replace(self.card, **given), DetectorCard))
+    @classmethod
+    def from_parts(cls, card: CascadeCard, parts: Sequence[Part]) -> Self:
+        return cls(tuple(map(Network.from_arrays, parts)), card)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [network.arrays for network in self.networks]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (self.card.label,)
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        return (self.card.threshold,)
+
+    @property
+    def usual_size(self) -> tuple[int, int]:
+        return self.card.frame
+
+    def min_sizes(self, width: int, height: int) -> tuple[int, int]:
+        enlarged_fourfold = -(-self.card.geometry.box[1] // 4)
+        return min(enlarged_fourfold, self.card.min_size), self.card.min_size
 
     @property
     def connections(self) -> int:
@@ -210,5 +234,4 @@ class DetectorModel(Stored):
         )
 
 
-def evidence_scores(evidence: NDArray[Any], at_half: int) -> NDArray[np.float64]:
-    return np.asarray(evidence / (evidence + float(at_half)))
+DetectorCard, DetectorModel = CascadeCard, CascadeModel  # GOING

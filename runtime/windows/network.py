@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,21 @@ class Network:
             np.asarray(biases),
             np.broadcast_to(np.asarray(activations), units),
         )
+
+    @classmethod
+    def from_arrays(cls, part: Mapping[str, NDArray[Any]]) -> "Network":
+        require(part["sizes"].shape == (2,), "a network's sizes are its inputs and its outputs")
+        inputs, outputs = map(int, part["sizes"])
+        return cls(inputs, outputs, *(part[name] for name in ARRAY_TYPES))
+
+    @functools.cached_property
+    def _sizes(self) -> I32:
+        return np.array([self.inputs, self.outputs], np.int32)
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """As a file holds it."""
+        return {"sizes": self._sizes} | {name: getattr(self, name) for name in ARRAY_TYPES}
 
     @property
     def units(self) -> int:

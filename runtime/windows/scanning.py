@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsight.runtime.backends.base import Query
+from sparsight.runtime.detections import Detections, Step
 from sparsight.runtime.errors import require
+from sparsight.runtime.frames import MAX_FRAME_SIDE
 from sparsight.runtime.vectors.dots import BATCH, RUN
 from sparsight.runtime.vectors.lanes import aligned_zeros
 from sparsight.runtime.vectors.map_rows import BOX
 from sparsight.runtime.vectors.rows import STRIP
 from sparsight.runtime.vectors.subset import I32, U8
-from sparsight.runtime.windows.cascade import DetectorModel, Geometry
+from sparsight.runtime.windows.cascade import CascadeModel, Geometry
 from sparsight.runtime.windows.features import FaceFeatures
 from sparsight.runtime.windows.kernels.detect import Pyramid
 from sparsight.runtime.windows.kernels.hits import group_hits
@@ -22,14 +25,12 @@ from sparsight.runtime.windows.kernels.scan_types import (
     HIT_LENGTH,
     VIEW_COLUMNS,
     VIEW_ROWS,
-    Frame,
+    GreyFrame,
     Workspace,
 )
 from sparsight.runtime.windows.kernels.views import MIN_SCALE, OVERHANG, SEARCH
 from sparsight.runtime.windows.plan import round_up
 
-MAX_FRAME_SIDE = 8192
-MAX_THREADS = 256
 LARGE_BAND, SMALL_BAND = 64, 8  # a tall band wastes fewer lanes on part-filled batches; a short one saves memory
 SMALL_FRAME = 320
 
@@ -41,7 +42,14 @@ class Limits:
     min_size: int
     max_size: int = MAX_FRAME_SIDE
     band: tuple[int, int] = (0, MAX_FRAME_SIDE)
+    timed: bool = False
     leniency: int = 0  # lowers every threshold of a cascade, for self-tests on pictures with no object
+
+    @classmethod
+    def of(cls, query: Query, usual_min_size: int) -> "Limits":
+        return cls(
+            query.min_size or usual_min_size, query.max_size or MAX_FRAME_SIDE, query.band or cls.band, query.timed
+        )
 
 
 class Found(NamedTuple):
@@ -50,22 +58,39 @@ class Found(NamedTuple):
     judged: tuple[int, ...] = ()  # the windows that each stage saw
     ticks: tuple[int, ...] = ()  # in proportion to each stage's time, then the features'
 
+    def detections(self, evidence_at_half: int, threshold: float = 0) -> Detections:
+        evidence = self.boxes[:, 0]
+        scores = evidence / (evidence + float(evidence_at_half))
+        kept = scores >= threshold
+        shares = tuple(ticks / max(sum(self.ticks), 1) for ticks in self.ticks)
+        boxes = self.boxes[kept, 1:].astype(np.float64)
+        return Detections(
+            boxes, scores[kept], truncated=self.overflowed, judged=self.judged, shares=shares, steps=self._steps()
+        )
 
-def make_pyramid(model: DetectorModel, limits: Limits) -> Pyramid:
+    def _steps(self) -> tuple[Step, ...]:
+        if not self.ticks:
+            return ()
+        *shares, features = np.divide(self.ticks, max(sum(self.ticks), 1)).tolist()
+        stages = (Step(f"stage {index + 1}", share, self.judged[index]) for index, share in enumerate(shares))
+        return Step("features", features), *stages
+
+
+def make_pyramid(model: CascadeModel, limits: Limits) -> Pyramid:
     card = model.card
     aspects = np.rint(256 * np.array(card.aspects)).astype(np.int32)
     settings = round(256 * card.level_ratio), card.joining, card.swallowing
     return Pyramid(aspects, len(aspects), *settings, limits.min_size, limits.max_size, *limits.band)
 
 
-def finest_scale(model: DetectorModel, min_size: int) -> int:
+def finest_scale(model: CascadeModel, min_size: int) -> int:
     """The least horizontal scale of any level, in 1/256."""
     card = model.card
     return max(min_size * round(256 * min(card.aspects)) // card.geometry.box[0], MIN_SCALE)
 
 
 def workspace_sizes(
-    geometry: Geometry, model: DetectorModel | None, width: int, height: int, finest: int
+    geometry: Geometry, model: CascadeModel | None, width: int, height: int, finest: int
 ) -> dict[str, Any]:
     """For each field of `Workspace`, a length and a type, or a number.
 
@@ -119,15 +144,15 @@ def workspace_sizes(
     }
 
 
-def make_workspace(geometry: Geometry, model: DetectorModel | None, width: int, height: int, finest: int) -> Workspace:
+def make_workspace(geometry: Geometry, model: CascadeModel | None, width: int, height: int, finest: int) -> Workspace:
     sizes = workspace_sizes(geometry, model, width, height, finest)
     return Workspace(**{name: size if isinstance(size, int) else aligned_zeros(*size) for name, size in sizes.items()})  # type: ignore[arg-type]
 
 
-def as_frame(grey: U8) -> Frame:
+def as_frame(grey: U8) -> GreyFrame:
     pixels = grey.reshape(-1).view()
     pixels.flags.writeable = False  # one compiled form serves read-only frames too
-    return Frame(pixels, grey.shape[1], grey.shape[0], grey.shape[1], 1)
+    return GreyFrame(pixels, grey.shape[1], grey.shape[0], grey.shape[1], 1)
 
 
 def view_map(geometry: Geometry, grey: U8, view: I32, work: Workspace) -> U8:

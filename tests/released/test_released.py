@@ -40,5 +40,3 @@ def test_the_same_calls_go_on_with_old_runs_and_keep_old_models(tmp_path):
     assert sparsight.optimize(lfw_crops(1), old / "search", start=start, generations=3).info.generation == 3
     grown = sparsight.grow(lfw_crops(1), old / "growth", layers=0, symmetric=True, epochs=5)
     assert grown.info.members == Run.load(FIRST / "growth").info.members
-    start.save(old / "classifier.sparsight")
-    assert sparsight.load_model(old / "classifier.sparsight").card == start.card

@@ -14,7 +14,7 @@ from sparsight.runtime.windows.kernels.scan_types import (
     VIEW_SCALE_Y,
     VIEW_TOP,
     Cascade,
-    Frame,
+    GreyFrame,
     Workspace,
 )
 from sparsight.runtime.windows.kernels.views import level_view, region_view, times
@@ -35,7 +35,7 @@ class Pyramid(NamedTuple):
 
 
 @kernel
-def pyramid_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: Frame, number: int) -> int:
+def pyramid_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: GreyFrame, number: int) -> int:
     """View `number` of the pyramid, finest first. Returns 1 if it has windows, 0 if not, and -1 past the last."""
     level = quotient(number, pyramid.aspect_count)
     height = 256 * pyramid.min_height
@@ -63,7 +63,7 @@ def share_view(view: I32, cascade: Cascade, number: int, part: int, parts: int) 
 def scan_frame(
     cascade: Cascade,
     pyramid: Pyramid,
-    frame: Frame,
+    frame: GreyFrame,
     view: I32,
     work: Workspace,
     part: int,
@@ -87,7 +87,7 @@ def scan_frame(
 
 
 @kernel
-def nearby_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: Frame, region: I32, size: int) -> int:
+def nearby_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: GreyFrame, region: I32, size: int) -> int:
     """The view around a region (x, y, width, height): a level smaller for size 0, as it is for 1, or a level larger."""
     ratio = 256 if size == 1 else (pyramid.ratio if size == 2 else quotient(1 << 16, pyramid.ratio))
     centre_x = 256 * region[0] + 128 * region[2]
@@ -99,7 +99,7 @@ def nearby_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: Frame, reg
 def score_region(
     cascade: Cascade,
     pyramid: Pyramid,
-    frame: Frame,
+    frame: GreyFrame,
     region: I32,
     view: I32,
     work: Workspace,

@@ -15,7 +15,7 @@ from sparsight.runtime.windows.kernels.scan_types import (
     VIEW_SCALE_Y,
     VIEW_TOP,
     Cascade,
-    Frame,
+    GreyFrame,
     Workspace,
 )
 
@@ -54,7 +54,7 @@ def modulo(value: int, divisor: int) -> int:
 
 
 @internal
-def begin_map(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int) -> None:
+def begin_map(cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, map_kind: int) -> None:
     """Work out which pixels of a row feed each of the view's."""
     scale = view[VIEW_SCALE_X]
     half = max(scale >> 1, 128)
@@ -76,7 +76,7 @@ def begin_map(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_ki
 
 
 @internal
-def view_row(out: U8, frame: Frame, view: I32, work: Workspace, y: int, count: int) -> None:
+def view_row(out: U8, frame: GreyFrame, view: I32, work: Workspace, y: int, count: int) -> None:
     """Row `y` of the view's pixels. Outside the frame, its edge repeats."""
     scale = view[VIEW_SCALE_Y]
     skip = quotient(scale - 1, 256 * ROW_SAMPLES) + 1
@@ -93,7 +93,7 @@ def view_row(out: U8, frame: Frame, view: I32, work: Workspace, y: int, count: i
 
 
 @inlined
-def contrast_row(out: U8, frame: Frame, view: I32, work: Workspace, row: int, count: int) -> None:
+def contrast_row(out: U8, frame: GreyFrame, view: I32, work: Workspace, row: int, count: int) -> None:
     """One row of pixels with their local mean and contrast removed. Rows must be asked for in order."""
     pixels = work.rings
     deviations = pixels[RING * count :]
@@ -135,7 +135,7 @@ def cell_shares(out: U8, energies: I32, cell: int, floor: int, known_gain: int) 
 
 
 @inlined
-def gradient_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, row: int, count: int) -> None:
+def gradient_row(out: U8, cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, row: int, count: int) -> None:
     """One row of cells: each orientation's edge energy, over the cell's own energy plus a floor."""
     cell = cascade.cell
     if row > 0:
@@ -159,7 +159,7 @@ def gradient_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Works
 
 
 @internal
-def map_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, row: int, map_kind: int) -> None:
+def map_row(out: U8, cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, row: int, map_kind: int) -> None:
     """The next row of the map. It may write to the next multiple of 16."""
     count = row_length(cascade, view, map_kind)
     if map_kind == CONTRAST_MAP:
@@ -169,7 +169,7 @@ def map_row(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace,
 
 
 @kernel
-def whole_map(out: U8, cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int) -> None:
+def whole_map(out: U8, cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, map_kind: int) -> None:
     """A view's whole map, from which training cuts its windows."""
     begin_map(cascade, frame, view, work, map_kind)
     for row in range(view[VIEW_ROWS]):

@@ -46,7 +46,7 @@ from sparsight.runtime.windows.kernels.scan_types import (
     VIEW_SCALE_Y,
     VIEW_TOP,
     Cascade,
-    Frame,
+    GreyFrame,
     Workspace,
 )
 
@@ -162,7 +162,7 @@ def pass_on(cascade: Cascade, number: int, view: I32, work: Workspace, count: in
 
 
 @internal
-def gather_equalised(cascade: Cascade, frame: Frame, view: I32, work: Workspace, lane: int) -> None:
+def gather_equalised(cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, lane: int) -> None:
     """Put the face classifier's features of a window's box, cut to the frame, into its lane."""
     box = work.totals
     place_box(box, cascade, view, work.places[lane])
@@ -188,7 +188,7 @@ def gather_equalised(cascade: Cascade, frame: Frame, view: I32, work: Workspace,
 
 @internal
 def judge_queues(
-    cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: int, least: int, equalising: int
+    cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, top: int, least: int, equalising: int
 ) -> None:
     """Judge every full batch, deepest stage first so that no queue overflows; then any queue of `least` windows."""
     lap(work.spent, 0)
@@ -222,7 +222,9 @@ def judge_queues(
 
 
 @internal
-def scan_band(cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: int, rows: int, equalising: int) -> None:
+def scan_band(
+    cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, top: int, rows: int, equalising: int
+) -> None:
     """All windows whose top lies in the band's first `rows` rows. The band starts at row `top` of the map."""
     stage = cascade.stages
     stride = stage[STAGE_STRIDE]
@@ -252,7 +254,7 @@ def scan_band(cascade: Cascade, frame: Frame, view: I32, work: Workspace, top: i
 
 
 @kernel
-def scan_view(cascade: Cascade, frame: Frame, view: I32, work: Workspace, map_kind: int, equalising: int) -> None:
+def scan_view(cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, map_kind: int, equalising: int) -> None:
     """Add the view's hits to `work.hits`."""
     line = band_pitch(cascade, view)
     pitch = line * cascade.planes

@@ -26,7 +26,7 @@ HIT_SCORE, HIT_X, HIT_Y, HIT_WIDTH, HIT_HEIGHT = 0, 1, 2, 3, 4
 HIT_LENGTH = 5
 
 
-class Frame(NamedTuple):
+class GreyFrame(NamedTuple):
     pixels: U8
     width: int
     height: int

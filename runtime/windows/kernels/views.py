@@ -10,7 +10,7 @@ from sparsight.runtime.windows.kernels.scan_types import (
     VIEW_SCALE_Y,
     VIEW_TOP,
     Cascade,
-    Frame,
+    GreyFrame,
 )
 
 OVERHANG = 2  # pixels of a view by which an object may stick out of the frame
@@ -25,7 +25,7 @@ def times(size: int, ratio: int) -> int:
 
 
 @inlined
-def set_scales(view: I32, cascade: Cascade, frame: Frame, width: int, height: int) -> int:
+def set_scales(view: I32, cascade: Cascade, frame: GreyFrame, width: int, height: int) -> int:
     """Returns 0 if objects of this size are too small to judge, or much larger than the frame."""
     view[VIEW_SCALE_X] = quotient(width, cascade.box_width)
     view[VIEW_SCALE_Y] = quotient(height, cascade.box_height)
@@ -35,7 +35,7 @@ def set_scales(view: I32, cascade: Cascade, frame: Frame, width: int, height: in
 
 @kernel
 def level_view(
-    view: I32, cascade: Cascade, frame: Frame, width: int, height: int, band_top: int, band_bottom: int
+    view: I32, cascade: Cascade, frame: GreyFrame, width: int, height: int, band_top: int, band_bottom: int
 ) -> int:
     """The view for all objects of one size that touch the frame's rows `band_top` to `band_bottom`; 0 if none fit."""
     if set_scales(view, cascade, frame, width, height) == 0:
@@ -57,7 +57,7 @@ def level_view(
 
 @internal
 def region_view(
-    view: I32, cascade: Cascade, frame: Frame, centre_x: int, centre_y: int, width: int, height: int
+    view: I32, cascade: Cascade, frame: GreyFrame, centre_x: int, centre_y: int, width: int, height: int
 ) -> int:
     """The view for objects of one size near one place; 0 if there is none."""
     if set_scales(view, cascade, frame, width, height) == 0:

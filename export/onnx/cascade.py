@@ -1,13 +1,17 @@
-"""A detector as one ONNX graph, from a frame and a view of it to that view's hits. It gives the kernels' bits."""
+"""A cascade as one ONNX graph, from a frame and a view of it to that view's hits. It gives the kernels' bits."""
 
 import json
 
+import msgspec
 import numpy as np
 
+from sparsight.export.firmware.package import onnx_script
 from sparsight.export.onnx.features import axis_length, box_shares, contrast_map, edge_energies
 from sparsight.export.onnx.graph import Graph, Tensor
+from sparsight.export.probes import lenient_scan, probe_frame
+from sparsight.runtime.backends.base import Scanner
 from sparsight.runtime.errors import require
-from sparsight.runtime.windows.cascade import DetectorModel, Geometry, Stage, readers
+from sparsight.runtime.windows.cascade import CascadeModel, Geometry, Stage, readers
 from sparsight.runtime.windows.kernels.maps import CONTRAST_HALO, ROW_SAMPLES
 from sparsight.runtime.windows.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.windows.kernels.scan import MAX_HIT_SCORE, MAX_OUTPUTS, MAX_SHIFT
@@ -15,6 +19,8 @@ from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH
 from sparsight.runtime.windows.kernels.views import OVERHANG
 from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.quantise import quantise
+from sparsight.runtime.windows.scanners import NumbaScanner, OnnxScanner
+from sparsight.runtime.windows.scanning import Limits
 
 
 def _floor_shift(value: Tensor, bits: int) -> Tensor:
@@ -61,7 +67,7 @@ def _gradient_map(image: Tensor, geometry: Geometry) -> Tensor:
 class _StageGraph:
     """One stage in whole numbers. Its products are held exactly in floats."""
 
-    def __init__(self, model: DetectorModel, stage: Stage) -> None:
+    def __init__(self, model: CascadeModel, stage: Stage) -> None:
         self._network = network = model.networks[stage.network]
         self._integer = quantise(network, model.zero(stage), np.array(stage.ranges, np.float32))
         self._matrix = network.matrix(self._integer.weights).astype(np.float32)
@@ -103,7 +109,7 @@ def _boxes(places: Tensor, outputs: Tensor, view: list[Tensor], geometry: Geomet
     return _floor_shift(starts + 128, 8).op("Concat", ((lengths + 128) / 256).op("Max", 1), axis=1)
 
 
-def detector_onnx(model: DetectorModel) -> bytes:
+def cascade_onnx(model: CascadeModel) -> bytes:
     require(not model.equalising, "a cascade with equalised stages cannot be exported to ONNX; use --format c")
     graph, card, geometry = Graph(), model.card, model.card.geometry
     pixels, given = graph.input("pixels", np.uint8, ["height", "width"]), graph.input("view", np.int64, [VIEW_LENGTH])
@@ -164,3 +170,24 @@ def detector_onnx(model: DetectorModel) -> bytes:
             "data_terms": card.data_terms,
         },
     )
+
+
+def _verify(model: CascadeModel) -> str:
+    """The probe holds no object, so the check runs on the same graph with its thresholds lowered."""
+    picture = probe_frame(model)
+    leniency, _ = lenient_scan(model, picture)
+    stages = tuple(msgspec.structs.replace(stage, threshold=stage.threshold - leniency) for stage in model.card.stages)
+    lenient = model.with_card(stages=stages)
+    limits = Limits(model.card.min_size)
+    boxes = OnnxScanner(lenient, cascade_onnx(lenient)).scan(picture, limits).boxes
+    expected = NumbaScanner(lenient).scan(picture, limits).boxes
+    require(np.array_equal(boxes, expected), "the ONNX graph does not match the model: its boxes differ")
+    return f"{len(boxes)} boxes identical"
+
+
+def files(model: CascadeModel, name: str, static_batch: bool) -> dict[str, tuple[bytes, str]]:
+    return {f"{name}.onnx": (cascade_onnx(model), _verify(model)), f"{name}_onnx.py": (onnx_script(name).encode(), "")}
+
+
+def scanner(model: CascadeModel, threads: int) -> Scanner:
+    return OnnxScanner(model, cascade_onnx(model), threads)

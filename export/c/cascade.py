@@ -1,13 +1,22 @@
-"""A detector as C99, built for frames up to its card's size."""
+"""A cascade as C99, built for frames up to its card's size."""
 
 from typing import Any
 
+import numpy as np
+
+from sparsight.export.backends import Sources
 from sparsight.export.c import text
+from sparsight.export.c.generate import libraries
 from sparsight.export.c.lowering import Unit
-from sparsight.export.c.parts import Sources, network_tables, overflow_fact, render, scratch_field
-from sparsight.export.probes import lenient_scan, synthetic_picture
+from sparsight.export.c.parts import network_tables, overflow_fact, render, scratch_field
+from sparsight.export.probes import lenient_scan, probe_frame, synthetic_picture
+from sparsight.runtime.backends.base import MAX_THREADS, Scanner
+from sparsight.runtime.backends.library import Library
+from sparsight.runtime.errors import require
+from sparsight.runtime.frames import MAX_FRAME_SIDE
 from sparsight.runtime.vectors.dots import BATCH, RUN
-from sparsight.runtime.windows.cascade import DetectorModel
+from sparsight.runtime.vectors.subset import U8
+from sparsight.runtime.windows.cascade import CascadeModel
 from sparsight.runtime.windows.kernels.detect import Pyramid, scan_frame, score_region
 from sparsight.runtime.windows.kernels.hits import hit_capacity
 from sparsight.runtime.windows.kernels.scan_types import (
@@ -15,12 +24,11 @@ from sparsight.runtime.windows.kernels.scan_types import (
     STAGE_COLUMNS,
     VIEW_LENGTH,
     Cascade,
-    Frame,
+    GreyFrame,
     Workspace,
 )
+from sparsight.runtime.windows.scanners import LibraryScanner, NumbaScanner
 from sparsight.runtime.windows.scanning import (
-    MAX_FRAME_SIDE,
-    MAX_THREADS,
     Limits,
     finest_scale,
     make_pyramid,
@@ -34,7 +42,7 @@ _STAGE_NOTE = (
 )
 
 
-def _golden(model: DetectorModel) -> dict[str, Any]:
+def _golden(model: CascadeModel) -> dict[str, Any]:
     card = model.card
     width, height = (
         min(round(3 * card.min_size * min(card.aspects)), card.frame[0], 160),
@@ -54,7 +62,7 @@ def _golden(model: DetectorModel) -> dict[str, Any]:
     }
 
 
-def detector_c(model: DetectorModel, name: str) -> Sources:
+def generate(model: CascadeModel, name: str) -> Sources:
     card, cascade = model.card, model.cascade
     unit = Unit(map_kind=card.geometry.map_kind, equalising=int(model.equalising))
     unit.add(scan_frame), unit.add(score_region), unit.add(hit_capacity)
@@ -68,7 +76,7 @@ def detector_c(model: DetectorModel, name: str) -> Sources:
         ("pyramid", Pyramid): pyramid._asdict()
         | {"aspects": "aspect_table"}
         | {key: f"options->{option}" for key, option in limits.items()},
-        ("frame", Frame): {field: f"frame->{field}" for field in Frame._fields},
+        ("frame", GreyFrame): {field: f"frame->{field}" for field in GreyFrame._fields},
         ("work", Workspace): sizes
         | {field: f"scratch->{field}" for field in arrays}
         | {"capacity": f"hit_capacity(frame->width, frame->height, {card.least_capacity})"},
@@ -103,3 +111,28 @@ def detector_c(model: DetectorModel, name: str) -> Sources:
         ),
         golden=_golden(model),
     )
+
+
+def check(model: CascadeModel, library: Library) -> str:
+    picture = probe_frame(model)
+    leniency, expected = lenient_scan(model, picture)
+    built = LibraryScanner(model, lambda side, min_size: library)
+    boxes = built.scan(picture, Limits(model.card.min_size, leniency=leniency)).boxes
+    require(np.array_equal(boxes, expected), "the C does not match the model: its boxes differ")
+    return f"{len(boxes)} boxes identical"
+
+
+def workload(model: CascadeModel, picture: U8) -> str:
+    boxes = NumbaScanner(model).scan(picture, Limits(model.card.min_size)).boxes
+    return f"#define WORKLOAD_BOXES {len(boxes)}\n{text.table('workload_boxes', boxes)}\n"
+
+
+def scanner(model: CascadeModel, threads: int) -> Scanner:
+    library = libraries(model)
+
+    def library_for(side: int, min_size: int) -> Library:
+        """A few sizes serve all frames, so that a folder of photographs compiles once or twice."""
+        side = max(2048, 1 << (side - 1).bit_length())
+        return library(frame=(side, side), min_size=min(min_size, model.card.min_size))
+
+    return LibraryScanner(model, library_for, threads)
