@@ -14,7 +14,7 @@ from sparsight.export.targets.measure import Measurement, measure
 from sparsight.export.toolchain import NO_COMPILER, host_compiler
 from sparsight.export.verify import verify_c
 from sparsight.runtime.errors import require
-from sparsight.runtime.files import PathLike, holds_other, write_atomically
+from sparsight.runtime.files import PathLike, write_outputs
 from sparsight.runtime.models.base import Model
 from sparsight.runtime.models.loading import as_model
 
@@ -75,11 +75,5 @@ def export_model(
             contents[file] = content
             checks |= {file: check} if check else {}
     paths = {Path(folder, file): content for file, content in contents.items()}
-    for path, content in paths.items():
-        require(
-            overwrite or not holds_other(path, content),
-            f"{path} exists and differs from this export; choose another folder or --name, or pass --force",
-        )
-    for path, content in paths.items():
-        write_atomically(path, content)
+    write_outputs(paths, force=overwrite)
     return Exported(list(paths), checks, measured)

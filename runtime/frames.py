@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.media.images import to_grey
+from sparsight.runtime.media.images import to_colour, to_grey
 from sparsight.runtime.vectors.subset import U8
 
 MAX_FRAME_SIDE = 8192
@@ -68,7 +68,8 @@ def as_frame(image: NDArray[Any], format: str | None, readable: Container[str]) 
     if format is None:
         format = _BY_SHAPE.get(pixels.shape[2:])
         if format is None or pixels.dtype != _BYTE or pixels.ndim < 2:
-            pixels, format = to_grey(pixels), "grey"
+            pixels = to_colour(pixels) if "bgr" in readable and format != "grey" else to_grey(pixels)
+            format = _BY_SHAPE[pixels.shape[2:]]
         height = len(pixels)
     else:
         height = _height(pixels, format)

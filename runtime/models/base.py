@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Self
 import msgspec
 
 from sparsight.runtime.errors import require
-from sparsight.runtime.files import PathLike, holds_other, write_atomically
+from sparsight.runtime.files import PathLike, write_output
 from sparsight.runtime.models import store
 from sparsight.runtime.models.records import converted
 from sparsight.runtime.models.store import Part
@@ -107,9 +107,4 @@ class Model(abc.ABC):
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Refuses to replace a different file, unless `overwrite` is set."""
-        content = self.to_bytes()
-        require(
-            overwrite or not holds_other(Path(path), content),
-            f"{path} exists and differs from this model's file; choose another name, or pass --force",
-        )
-        write_atomically(Path(path), content)
+        write_output(Path(path), self.to_bytes(), force=overwrite)
