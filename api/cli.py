@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 
@@ -24,7 +25,10 @@ from sparsight.commands import (
     study,
     train_detector,
 )
-from sparsight.runtime.errors import SparsightError
+from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.media.addresses import conceal, is_address
+
+_OUTPUTS = "-o", "--output", "--save", "--csv", "--plot", "--run"
 
 app = typer.Typer(
     help="From labelled images to the fastest detector that a small device can run. Start with `sparsight quickstart`.",
@@ -69,12 +73,45 @@ def _options(
     pass
 
 
+def _without_secrets(arguments: list[str]) -> list[str]:
+    """Commands get only the names of addresses, so no message, log or file can repeat a password.
+
+    The code that connects asks for the address behind a name.
+    """
+    safe: list[str] = []
+    for index, argument in enumerate(arguments):
+        joined = re.match(r"--[\w-]+=|-o(?=.)|data[-_]terms\s*=", argument)
+        prefix = joined[0] if joined else ""
+        option, value = prefix.rstrip("= ") or (safe[-1] if safe else ""), argument[len(prefix) :]
+        if "@" in value and any(map(_ends_in_password, arguments[:index])):  # an unquoted space split the address
+            start = next(place for place, earlier in enumerate(arguments) if _ends_in_password(earlier))
+            name = conceal(" ".join(arguments[start : index + 1]).removeprefix("--source="))
+            raise SparsightError(f"the address {name} has a space; put it in quotes")
+        if re.fullmatch(r"(--)?data[-_]terms", option) or not is_address(value):  # terms are there to be shown
+            safe.append(argument)
+            continue
+        name = conceal(value)
+        require(
+            name == value or option not in _OUTPUTS,
+            f"{option} takes a file's name, but got the address {name}; if it is a file, start it with ./",
+        )
+        safe.append(prefix + name)
+    return safe
+
+
+def _ends_in_password(argument: str) -> bool:
+    return bool(re.fullmatch(r"(--source=)?\w+://[^/@:\[]+:(?!\d+(/|$))[^@]*", argument))
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service's stop finishes files as Ctrl-C does
+    for name in "SIGTERM", "SIGHUP":  # a service's stop, or a closed terminal, finishes files as Ctrl-C does
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     os.environ.setdefault("SPARSIGHT_ANNOUNCE_COMPILING", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be text
     try:
+        sys.argv[1:] = _without_secrets(sys.argv[1:])
         app()
     except SparsightError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -10,14 +10,13 @@ from typing import Any, Protocol, TypeVar
 from sparsight.camera_demo.channels import Channel, Sighting
 from sparsight.camera_demo.overlay import Overlay
 from sparsight.camera_demo.timings import FrameTiming, Timings
-from sparsight.runtime.media.video import Picture, Source
+from sparsight.runtime.media.pictures import Picture, Source
 from sparsight.runtime.vectors.subset import U8
 
 Item = TypeVar("Item")
 
 POLL_SECONDS = 0.05
 THRESHOLD_STEP = 0.05
-MAX_REPEATS = 250  # of a saved frame, in place of those that a live source dropped
 
 
 class View(Protocol):
@@ -102,7 +101,7 @@ class Demo:
     def run(
         self,
         view: View | None = None,
-        save: Callable[[U8], None] | None = None,
+        save: Callable[[U8, float | None, float], None] | None = None,
         report: Callable[[dict[str, Any]], None] | None = None,
         max_frames: int | None = None,
     ) -> None:
@@ -114,15 +113,16 @@ class Demo:
         with ExitStack() as stack:
             pictures = source if source.live else stack.enter_context(_ahead(source, 2))
             looks = stack.enter_context(_ahead(self._looks(pictures), 1))
-            stack.callback(source.close)
+            if source.live:
+                stack.callback(source.close)
             for look in looks:
                 if look:
                     picture, sightings = look
                     skipped = picture.number - last - 1 if source.live and last is not None else 0
                     self.timings.dropped, last = self.timings.dropped + skipped, picture.number
                     canvas = self._draw(picture, sightings)
-                    for _ in range(1 + min(skipped, MAX_REPEATS) if save else 0):
-                        save(canvas)  # type: ignore[misc]
+                    if save:
+                        save(canvas, picture.time, picture.duration)
                     if report:
                         report(self._record(picture, sightings))
                 if view:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparsight.camera_demo.channels import Sighting
-from sparsight.runtime.media.video import Picture
+from sparsight.runtime.media.pictures import Picture
 
 WINDOW = 120  # frames behind the overlay's figures
 SUMMARY_WINDOW = 10_000

@@ -9,17 +9,17 @@ from sparsight.commands import options, printing
 from sparsight.runtime import units
 
 
-def _saver(stack: contextlib.ExitStack, path: Path, source: Any, force: bool) -> Callable[[Any], None]:
+def _saver(stack: contextlib.ExitStack, path: Path, source: Any, force: bool) -> Callable[..., None]:
     import cv2
 
     from sparsight.runtime.errors import require
-    from sparsight.runtime.files import holds_other, write_atomically
-    from sparsight.runtime.media.video import writing_video
+    from sparsight.runtime.files import check_output, write_atomically
+    from sparsight.runtime.media.recording import writing_video
 
     require(path.resolve() != Path(source.name[:255]).resolve(), f"{path} is the source; save under another name")
-    require(force or not holds_other(path), f"{path} exists; choose another name, or pass --force")
+    check_output(path, force=force)
     if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
-        return lambda canvas: write_atomically(path, cv2.imencode(path.suffix, canvas)[1].tobytes())
+        return lambda canvas, *_: write_atomically(path, cv2.imencode(path.suffix, canvas)[1].tobytes())
     return stack.enter_context(writing_video(path, source.rate)).write
 
 
@@ -92,7 +92,7 @@ def command(
     )
     namer = Identifier.load(identify, backend).names if identify else None
     with contextlib.ExitStack() as stack:
-        opened = stack.enter_context(open_source(source))
+        opened = stack.enter_context(open_source(source, notify=printing.remark))
         channels = [
             Channel(
                 one,
