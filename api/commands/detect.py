@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Find objects in images and video."""
     from sparsight.inference import Detector
-    from sparsight.runtime.media.images import read_image, to_grey
+    from sparsight.runtime.media.images import read_mask
     from sparsight.runtime.media.video import open_source
     from sparsight.runtime.tracking.tracker import Tracker
 
@@ -35,7 +35,7 @@ def command(
         "band": options.parse_band(band),
         "threshold": threshold,
     }
-    scan["mask"] = to_grey(read_image(mask)) > 127 if mask else None
+    scan["mask"] = read_mask(mask) if mask else None
     for given in inputs:
         tracker = Tracker(detector, every=every, **scan) if track or every > 1 else None
         with open_source(given) as source:

@@ -5,7 +5,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from sparsight.runtime.errors import require
-from sparsight.runtime.media.images import MAX_PIXELS, MAX_SIDE, to_grey
+from sparsight.runtime.media.images import MAX_PIXELS, MAX_SIDE, to_bytes
 from sparsight.runtime.media.pictures import DEFAULT_RATE
 from sparsight.runtime.vectors.subset import U8
 
@@ -39,4 +39,4 @@ class Converter:
         layout = "bgr24" if not grey else "gray" if frame.format.name == "gray" else "gray16le"
         pixels = self._scaler.reformat(frame, width, frame.height, layout, threads=1).to_ndarray()
         upright = np.rot90(pixels, round(frame.rotation / 90))
-        return to_grey(upright) if grey else np.ascontiguousarray(upright, np.uint8)
+        return np.ascontiguousarray(to_bytes(upright))
