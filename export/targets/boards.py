@@ -1,20 +1,24 @@
-"""Targets. The built-in ones and a user's own board are the same thing: commands that build and run the harness."""
+"""Finding a target: a built-in one by its name, or a user's own board, which is a file of shell commands."""
 
+import re
 import shutil
-import sys
+import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
-from sparsight.export.toolchain import HOST_FLAGS, NO_COMPILER, host_compiler
-from sparsight.runtime.errors import require
+from sparsight.export.targets.machines import RECIPES, Counter, Machine, find_machine
+from sparsight.export.toolchain import COMPILE_SECONDS, run_command
+from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import read_toml
 
-Counter = Literal["ns", "cycles", "instructions"]
+EMULATED = tuple(name for name, recipe in RECIPES.items() if recipe.counter == "instructions")
+BUILT_IN = ("host", *RECIPES)
 
 
-class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class BoardFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Shell commands, run in a folder that holds the model's C and the harness."""
 
     compile: str
@@ -25,83 +29,53 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     needs: dict[str, str] = {}  # programs, and the packages that provide them
     folder: str = "."  # $BOARD in the commands
 
+    @property
+    def compiler_name(self) -> None:
+        return None
 
-def _gcc_board(
-    compiler: str, link: str, run: str, size: str, size_link: str, counter: Counter, needs: dict[str, str]
-) -> Board:
-    sections = "-ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables"
-    return Board(
-        compile=f"{compiler} {sections} -c model.c && {compiler} model.o model_self_test.c harness.c {link} -o program",
-        run=run,
-        size=f"{compiler} model.o {size_link} -Wl,--gc-sections,--build-id=none,-e,$ENTRY -o sized && {size} sized",
-        counter=counter,
-        needs=needs,
-    )
+    def run_harness(self, folder: Path) -> str:
+        run_command(self.compile, folder, COMPILE_SECONDS, "compiling for the target", BOARD=self.folder)
+        return run_command(self.run, folder, self.timeout, "running on the target", BOARD=self.folder)
 
+    def flash_bytes(self, folder: Path, entries: Sequence[str]) -> Sequence[int | None]:
+        return [self._flash(self.size, folder, entry) if self.size else None for entry in entries]
 
-_LINUX_SIZE_LINK = "-static -nostdlib -Wl,--unresolved-symbols=ignore-all"
-
-
-def _cortex_m(flags: str, machine: str) -> Board:
-    emulator = (
-        f"qemu-system-arm -M {machine} -display none -monitor none -serial none -nic none "
-        "-semihosting-config enable=on,target=native -icount shift=7,align=off,sleep=off -kernel program"
-    )
-    needs = {"arm-none-eabi-gcc": "gcc-arm-none-eabi libnewlib-arm-none-eabi", "qemu-system-arm": "qemu-system-arm"}
-    compiler = f"arm-none-eabi-gcc -O2 -mthumb {flags} --specs=nano.specs -nostartfiles"
-    return _gcc_board(compiler, "mps2.c -T mps2.ld", emulator, "arm-none-eabi-size", "", "instructions", needs)
+    def _flash(self, command: str, folder: Path, entry: str) -> int:
+        output = run_command(command, folder, COMPILE_SECONDS, "the size command", BOARD=self.folder, ENTRY=entry)
+        sizes = re.search(r"^\s*(\d+)\s+(\d+)\s+\d+\s", output, re.MULTILINE)
+        if sizes is None:
+            raise SparsightError(f"the size command printed no text, data and bss sizes: {output.strip()[-300:]}")
+        return int(sizes[1]) + int(sizes[2])
 
 
-def _linux(processor: str, debian_name: str) -> Board:
-    tools = f"{processor}-linux-gnu"
-    major = f"$(qemu-{processor} --version | sed -n '1s/.*version \\([0-9]*\\).*/\\1/p')"
-    emulator = f"cc -O2 -shared -fPIC -DQEMU_MAJOR={major} qemu_counter.c -o counter.so"
-    emulator += f" && qemu-{processor} -plugin ./counter.so program"
-    needs = {
-        f"{tools}-gcc": f"gcc-{tools} libc6-dev-{debian_name}-cross",
-        f"qemu-{processor}": "qemu-user",
-        "cc": "gcc",
-    }
-    link = "-DQEMU_COUNTER posix.c -static"
-    return _gcc_board(f"{tools}-gcc -O2", link, emulator, f"{tools}-size", _LINUX_SIZE_LINK, "instructions", needs)
-
-
-def _host() -> Board:
-    compiler = host_compiler()
-    require(compiler, NO_COMPILER)
-    board = _gcc_board(f"{compiler} {HOST_FLAGS}", "posix.c", "./program", "size", _LINUX_SIZE_LINK, "ns", {})
-    return board if sys.platform == "linux" else msgspec.structs.replace(board, size=None)
-
-
-EMULATED = {
-    "cortex-m0": _cortex_m("-mcpu=cortex-m0", "mps2-an385"),
-    "cortex-m3": _cortex_m("-mcpu=cortex-m3", "mps2-an385"),
-    "cortex-m4": _cortex_m("-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16", "mps2-an386"),
-    "cortex-m7": _cortex_m("-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-d16", "mps2-an500"),
-    "aarch64": _linux("aarch64", "arm64"),
-    "riscv64": _linux("riscv64", "riscv64"),
-}
-BUILT_IN = ("host", *EMULATED)
+Board = Machine | BoardFile
 
 
 def find_board(target: str) -> Board:
     """A built-in target's name, or the path of a board file."""
-    if target == "host":
-        return _host()
-    board = EMULATED.get("riscv64" if target in ("riscv", "risc-v") else target) or _read_board(target)
-    missing = {program: package for program, package in board.needs.items() if not shutil.which(program)}
-    require(
-        not missing,
-        f"target {target} needs {' and '.join(missing)}; on Debian: apt-get install {' '.join(missing.values())}",
-    )
-    return board
+    name = "riscv64" if target in ("riscv", "risc-v") else target
+    return find_machine(name) if name in BUILT_IN else _read_board(target)
 
 
-def _read_board(target: str) -> Board:
+def _refuse_typography(path: Path, key: str, command: str) -> None:
+    """A shell takes typographic quotes, dashes and spaces as letters, and so would run another command than it seems."""
+    for letter in command:
+        if not letter.isascii() and unicodedata.category(letter) in ("Zs", "Zl", "Zp", "Cf", "Pi", "Pf", "Pd"):
+            raise SparsightError(
+                f"{path}: `{key}` has a {unicodedata.name(letter, 'hidden character').lower()} "
+                f"(U+{ord(letter):04X}), which a shell does not understand; type it again with plain characters"
+            )
+
+
+def _read_board(target: str) -> BoardFile:
     path = Path(target)
     require(
         path.suffix.lower() == ".toml",
         f"unknown target {target!r}; give a .toml board file, or one of {', '.join(BUILT_IN)}",
     )
-    board = read_toml(path, Board)
+    board = read_toml(path, BoardFile)
+    for key in "compile", "run", "size":
+        _refuse_typography(path, key, getattr(board, key) or "")
+    missing = {program: package for program, package in board.needs.items() if not shutil.which(program)}
+    require(not missing, f"{path} needs {' and '.join(missing)}, from {' '.join(missing.values())}")
     return msgspec.structs.replace(board, folder=str((path.parent / board.folder).resolve()))

@@ -1,8 +1,6 @@
 """Building a model for a target, running it there, and reading what it cost."""
 
 import re
-from importlib import resources
-from pathlib import Path
 
 import msgspec
 
@@ -10,9 +8,10 @@ from sparsight.export.c import text
 from sparsight.export.c.generate import generate_c
 from sparsight.export.probes import photograph, synthetic_picture
 from sparsight.export.targets.boards import Board
-from sparsight.export.toolchain import COMPILE_SECONDS, build_folder, run_shell
+from sparsight.export.targets.machines import harness_files
+from sparsight.export.toolchain import build_folder
 from sparsight.runtime.backends.scanners import NumbaScanner
-from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.errors import require
 from sparsight.runtime.models.archive import Figures
 from sparsight.runtime.models.loading import AnyModel
 from sparsight.runtime.vectors.subset import U8
@@ -52,31 +51,18 @@ def _workload(model: AnyModel, picture: U8, board: Board, repeats: int) -> str:
     return "\n".join([*(f"#define {name} {value}" for name, value in macros.items()), *tables, ""])
 
 
-def _flash(board: Board, folder: Path, entry: str) -> int | None:
-    if board.size is None:
-        return None
-    output = run_shell(board.size, folder, COMPILE_SECONDS, "the size command", BOARD=board.folder, ENTRY=entry)
-    sizes = re.search(r"^\s*(\d+)\s+(\d+)\s+\d+\s", output, re.MULTILINE)
-    if sizes is None:
-        raise SparsightError(f"the size command printed no line of text, data and bss sizes: {output.strip()[-300:]}")
-    return int(sizes[1]) + int(sizes[2])
-
-
 def run_harness(
     files: dict[str, str], board: Board, entries: dict[str, str], repeats: int = 1
 ) -> dict[str, float | None]:
     """For each key of `entries`: one call's cost in the counter's units, and the flash of that entry point."""
-    harness = resources.files("sparsight.export.targets") / "harness"
-    with build_folder({file.name: file.read_text(encoding="utf-8") for file in harness.iterdir()} | files) as folder:
-        run_shell(board.compile, folder, COMPILE_SECONDS, "compiling for the target", BOARD=board.folder)
-        output = run_shell(board.run, folder, board.timeout, "running on the target", BOARD=board.folder)
+    with build_folder(harness_files() | files) as folder:
+        output = board.run_harness(folder)
         readings = {key: int(value) for key, value in re.findall(r"sparsight (\w+) (\d+)", output)}
         expected = ["stack", "nothing", *["nops"] * (board.counter == "instructions"), *entries, "failures"]
         missing = [key for key in expected if key not in readings]
         require(not missing, f"the target did not report {', '.join(missing)}. It printed: {output.strip()[-500:]!r}")
-        found: dict[str, float | None] = {
-            f"{key} flash": _flash(board, folder, entry) for key, entry in entries.items()
-        }
+        sizes = board.flash_bytes(folder, list(entries.values()))
+    found: dict[str, float | None] = {f"{key} flash": size for key, size in zip(entries, sizes, strict=True)}
     for key in entries:
         ticks = readings[key] - readings["nothing"]
         if board.counter == "instructions":  # the ticks of 1000 NOPs give the scale

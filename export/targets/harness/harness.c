@@ -1,11 +1,13 @@
-/* Checks and times an exported model on a target. `docs/targets.md` describes the two hooks and the output. */
+/* Checks and times an exported model on a target. `docs/microcontroller.md` describes the two hooks and the output. */
 #include "model.h"
 #include "workload.h"
 
 uint32_t sparsight_counter(void);
 void sparsight_print(const char *text);
 
+#ifndef PAINTED_WORDS
 #define PAINTED_WORDS 768
+#endif
 #define PAINT 0xA55A3CC3u
 #define TEN(code) code code code code code code code code code code
 

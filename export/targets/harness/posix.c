@@ -1,12 +1,12 @@
 /* The hooks for a target with an operating system. The counter counts nanoseconds. */
-#define _POSIX_C_SOURCE 199309L
-#include <fcntl.h>
-#include <stdint.h>
+#include "clock.h"
+
 #include <stdio.h>
-#include <time.h>
-#include <unistd.h>
 
 #ifdef QEMU_COUNTER
+#include <fcntl.h>
+#include <unistd.h>
+
 /* Instructions, from qemu_counter.c. */
 uint32_t sparsight_counter(void)
 {
@@ -15,15 +15,7 @@ uint32_t sparsight_counter(void)
     return read(file, &count, sizeof count) > 0 && close(file) == 0 ? count : 0;
 }
 #else
-uint32_t sparsight_counter(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint32_t)now.tv_sec * 1000000000u + (uint32_t)now.tv_nsec;
-}
+uint32_t sparsight_counter(void) { return (uint32_t)clock_ns(); }
 #endif
 
-void sparsight_print(const char *text)
-{
-    fputs(text, stdout);
-}
+void sparsight_print(const char *text) { fputs(text, stdout); }

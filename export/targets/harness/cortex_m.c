@@ -1,13 +1,13 @@
-/* Start-up code and hooks for the MPS2 Cortex-M boards, as QEMU emulates them. */
+/* Start-up code and hooks for Arm's MPS2 and MPS3 boards, as QEMU emulates them at 128 ns an instruction.
+ * FPGA is the address of the board's counters, and MEGAHERTZ their rate. */
 #include <stdint.h>
 
 #define REGISTER(address) (*(volatile uint32_t *)(address))
-#define TIMER_CONTROL REGISTER(0x40000000)
-#define TIMER_VALUE REGISTER(0x40000004)
-#define TIMER_RELOAD REGISTER(0x40000008)
-#define TIMER_WRAPPED REGISTER(0x4000000C)
+#define SECONDS REGISTER(FPGA + 0x10)
+#define TICKS REGISTER(FPGA + 0x18)
 #define CONFIGURATION_CONTROL REGISTER(0xE000ED14)
 #define COPROCESSOR_ACCESS REGISTER(0xE000ED88)
+#define INSTRUCTIONS_IN_512_TICKS (4000 / MEGAHERTZ)
 
 enum { WRITE_TEXT = 0x04, STOP = 0x18, FINISHED = 0x20026, FAILED = 0x20023 };
 
@@ -21,7 +21,13 @@ static void semihost(uint32_t operation, uintptr_t argument)
     __asm__ volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
 }
 
-uint32_t sparsight_counter(void) { return ~TIMER_VALUE; }
+/* An instruction lasts over two ticks, so the rounded count is exact. */
+uint32_t sparsight_counter(void)
+{
+    const uint32_t ticks = TICKS;
+    return (ticks >> 9) * INSTRUCTIONS_IN_512_TICKS + (((ticks & 511) * INSTRUCTIONS_IN_512_TICKS + 256) >> 9);
+}
+
 void sparsight_print(const char *text) { semihost(WRITE_TEXT, (uintptr_t)text); }
 
 static void fault(void)
@@ -30,9 +36,20 @@ static void fault(void)
     semihost(STOP, FAILED);
 }
 
+static void run(void)
+{
+    const int status = main();
+    const int wrapped = SECONDS >= 4294 / MEGAHERTZ;
+    if (wrapped) {
+        sparsight_print("too many instructions to count; measure a smaller frame\n");
+    }
+    semihost(STOP, status || wrapped ? FAILED : FINISHED);
+}
+
 /* The emulator loads data in place and starts with zeroed memory. */
 void reset(void)
 {
+    void (*volatile later)(void) = run; /* not inlined, so that no vector register is saved before it is enabled */
 #ifdef __ARM_FP
     COPROCESSOR_ACCESS |= 0xFu << 20;
     __asm__ volatile("dsb\n isb");
@@ -40,13 +57,7 @@ void reset(void)
 #ifndef __ARM_FEATURE_UNALIGNED
     CONFIGURATION_CONTROL |= 1u << 3; /* fault on unaligned access, as a Cortex-M0 does */
 #endif
-    TIMER_RELOAD = TIMER_VALUE = UINT32_MAX;
-    TIMER_CONTROL = 9; /* count, and flag a wrap */
-    main();
-    if (TIMER_WRAPPED) {
-        sparsight_print("too many instructions to count; measure a smaller frame\n");
-    }
-    semihost(STOP, TIMER_WRAPPED ? FAILED : FINISHED);
+    later();
 }
 
 __attribute__((used, section(".vectors"))) static const struct {
