@@ -58,7 +58,7 @@ def find_board(target: str) -> Board:
 
 
 def _refuse_typography(path: Path, key: str, command: str) -> None:
-    """A shell takes typographic quotes, dashes and spaces as letters, and so would run another command than it seems."""
+    """A shell takes typographic quotes, dashes and spaces as letters, and would misread the command."""
     for letter in command:
         if not letter.isascii() and unicodedata.category(letter) in ("Zs", "Zl", "Zp", "Cf", "Pi", "Pf", "Pd"):
             raise SparsightError(
