@@ -24,13 +24,17 @@ def wider(folder):
     data = read_scenes(folder)
     scenes = [scene for scene in data.scenes if scene.split == "train"]
     held = scenes[5::12]
-    return Scenes([one for one in scenes if one not in held], data.classes), Scenes(list(map(_shrunk, held)), data.classes)
+    return Scenes([one for one in scenes if one not in held], data.classes), Scenes(
+        list(map(_shrunk, held)), data.classes
+    )
 
 
 def pasted_faces(faces_folder):
     """Frontal grey faces blended into pictures without faces. Other patches are blended in too, so seams say nothing."""
     rng, crops = np.random.default_rng(0), np.load(faces_folder / "faces48.npz")["x"]
-    backgrounds = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((faces_folder / "nonfaces").glob("*.jpg"))]
+    backgrounds = [
+        cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((faces_folder / "nonfaces").glob("*.jpg"))
+    ]
     faces, scenes = iter(np.tile(rng.permutation(len(crops)), 2)), []
     for number, background in enumerate(backgrounds):
         image, boxes = cv2.resize(background, None, fx=1.5, fy=1.5).astype(np.float32), []
@@ -48,5 +52,9 @@ def pasted_faces(faces_folder):
             ramp = np.clip((1 - np.abs(np.linspace(-1, 1, side))) / 0.15, 0, 1)
             place = image[top : top + side, left : left + side]
             place += np.outer(ramp, ramp) * (cv2.resize(patch, (side, side), interpolation=cv2.INTER_CUBIC) - place)
-        scenes.append(Scene(image.clip(0, 255).astype(np.uint8), np.reshape(boxes, (-1, 4)), group=f"pasted {number}", split="train"))
+        scenes.append(
+            Scene(
+                image.clip(0, 255).astype(np.uint8), np.reshape(boxes, (-1, 4)), group=f"pasted {number}", split="train"
+            )
+        )
     return Scenes(scenes, ("face",))

@@ -1,7 +1,6 @@
 """Augmented batches. Each is a function of the seed and its number, so a resumed training sees the same ones."""
 
 import collections
-import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -11,12 +10,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.optimizer.convolution.filters import PATCH, PATCH_CHANNELS
+from sparsight.optimizer.convolution.settings import Settings
 from sparsight.optimizer.data.scenes import Scene
+from sparsight.runtime.convolution.network import INPUT_CHANNELS, PATCH
 from sparsight.runtime.vectors.subset import U8
 
 _TO_YCBCR = np.array([[0.114, 0.587, 0.299], [0.5, -0.331264, -0.168736], [-0.081312, -0.418688, 0.5]])
 CROPS_FOR_EACH_DECODE = 8  # where the images do not all fit the cache
+STRETCH = 1.15
 LEAST_SIDE = 4.5  # pixels; a smaller object is ignored
 LEAST_VISIBLE = 0.5  # of a cut object's area, or it is ignored
 
@@ -30,16 +31,6 @@ class Batch(NamedTuple):
     ignore: NDArray[np.float32]  # corners
     ignore_class: NDArray[np.int64]  # -1 for all
     ignore_image: NDArray[np.int64]
-
-
-@dataclasses.dataclass(frozen=True)
-class Augmentation:
-    zoom: tuple[float, float] = (0.62, 1.45)  # the least and greatest size, as a share of the usual one
-    stretch: float = 1.15
-    roll: float = 10  # degrees
-    mirror: bool = True
-    grey: float = 0.15  # the share of crops with no colour
-    hue: float = 12  # degrees
 
 
 class Example(NamedTuple):
@@ -61,10 +52,10 @@ class Images:
         if scene not in self._held:
             image = scene.colour()
             if largest_scale < 0.7:
-                image = _resized(image, largest_scale)
+                image = resized(image, largest_scale)
             levels = [image]
             while len(levels) < 4 and min(levels[-1].shape[:2]) >= 16:
-                levels.append(_resized(levels[-1], 0.5))
+                levels.append(resized(levels[-1], 0.5))
             self._held[scene] = levels
             self._bytes += sum(level.nbytes for level in levels)
             while self._bytes > self.budget_bytes and len(self._held) > 1:
@@ -73,7 +64,7 @@ class Images:
         return self._held[scene]
 
 
-def _resized(image: U8, scale: float) -> U8:
+def resized(image: U8, scale: float) -> U8:
     size = np.maximum(np.multiply(image.shape[1::-1], scale), 1).astype(int)
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
@@ -83,7 +74,7 @@ def _write_patches(ycbcr: U8, patches: U8) -> None:
     luma, *chroma = cv2.split(ycbcr)
     patches.view(np.uint32)[..., :PATCH] = luma.view(np.uint32).reshape(rows, PATCH, columns).transpose(0, 2, 1)
     for first, plane in zip((8, 10), chroma, strict=True):
-        pairs = _resized(np.asarray(plane), 0.5).view(np.uint16)
+        pairs = resized(np.asarray(plane), 0.5).view(np.uint16)
         patches.view(np.uint16)[..., first : first + 2] = pairs.reshape(rows, 2, columns).transpose(0, 2, 1)
 
 
@@ -95,7 +86,7 @@ class Batches:
         examples: Sequence[Example],
         classes: int,
         images: Images,
-        augmentation: Augmentation,
+        augmentation: Settings,
         side: int,
         pixels: int,
         seed: Sequence[int],
@@ -120,7 +111,9 @@ class Batches:
 
     def _shuffled(self, epoch: int) -> NDArray[np.intp]:
         rng, count = np.random.default_rng([*self._seed, 0, epoch]), len(self._examples)
-        return rng.permutation(np.searchsorted(np.cumsum(self._chances)[:-1], (np.arange(count) + rng.random()) / count))
+        return rng.permutation(
+            np.searchsorted(np.cumsum(self._chances)[:-1], (np.arange(count) + rng.random()) / count)
+        )
 
     def _example(self, crop: int, rng: np.random.Generator) -> Example:
         """Crops go through shuffled epochs. If images must be decoded anew, they come from a sliding window."""
@@ -131,7 +124,7 @@ class Batches:
     def _placement(self, example: Example, size: NDArray[Any], rng: np.random.Generator) -> NDArray[np.float64]:
         """An affine map from the image to a tile, which most often shows an object."""
         scene, varied = example.scene, self._augmentation
-        stretch = varied.stretch ** rng.uniform(-0.5, 0.5)
+        stretch = STRETCH ** rng.uniform(-0.5, 0.5)
         scales = example.scale * math.exp(rng.uniform(*np.log(varied.zoom))) * np.array([stretch, 1 / stretch])
         angle = math.radians(varied.roll) * rng.uniform(-1, 1) * (rng.random() < 0.4)
         mirror = -1 if varied.mirror and rng.random() < 0.5 else 1
@@ -179,11 +172,13 @@ class Batches:
         if rng.random() >= self._mosaics:
             return [np.array([0, 0, side, side])]
         row, upper, lower = (side * rng.uniform(0.3, 0.7, 3)).astype(int)
-        return list(np.array([[0, 0, upper, row], [upper, 0, side, row], [0, row, lower, side], [lower, row, side, side]]))
+        return list(
+            np.array([[0, 0, upper, row], [upper, 0, side, row], [0, row, lower, side], [lower, row, side, side]])
+        )
 
     def __getitem__(self, number: int) -> Batch:
         rng = np.random.default_rng([*self._seed, 1, number])
-        patches = np.empty((self._canvases, self._side // PATCH, self._side // PATCH, PATCH_CHANNELS), np.uint8)
+        patches = np.empty((self._canvases, self._side // PATCH, self._side // PATCH, INPUT_CHANNELS), np.uint8)
         canvas = np.empty((self._side, self._side, 3), np.uint8)
         marks = []
         for image in range(self._canvases):

@@ -31,7 +31,9 @@ class Descent:
     def __init__(self, network: Network, dtype: torch.dtype) -> None:
         self._dtype = dtype
         self._layers = network.convolutions
-        self._plain = [parameter for one in self._layers for parameter in (one.weight if one.is_head else one.gain, one.bias)]
+        self._plain = [
+            parameter for one in self._layers for parameter in (one.weight if one.is_head else one.gain, one.bias)
+        ]
         self._adam = torch.optim.Adam(self._plain, betas=(0.9, 0.98), fused=True)
         for parameter in self._plain:
             moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-GROUP = 4  # channels on each side of a block
-PATCH, PATCH_CHANNELS = 4, 24
-BOX_CHANNELS = 4
+from sparsight.runtime.convolution.network import BOX_CHANNELS, GROUP, INPUT_CHANNELS, PATCH
+
 RARE_LOGIT = -5.0  # a new class starts by finding nothing, as most cells should
 Floats = NDArray[np.float32]
 
@@ -70,7 +69,7 @@ def random_filters(
 ) -> Filters:
     """A stem of `widths[0]` channels and a stage for each other width, joined top-down, with a head on each stage."""
     layers: list[Filter] = []
-    channels = [PATCH_CHANNELS]
+    channels = [INPUT_CHANNELS]
 
     def add(source: int, width: int, kernel: int, stride: int = 1, added: int | None = None) -> int:
         weights = _random(rng, width, channels[source], kernel)
@@ -121,7 +120,10 @@ def narrowed(filters: Filters) -> Filters:
     """Without the layers, and the groups of channels, that no output depends on."""
     filters = _bypassed(filters)
     streams = filters.streams
-    read = [np.zeros(PATCH_CHANNELS // GROUP, bool), *(np.zeros(len(one.biases) // GROUP, bool) for one in filters.layers)]
+    read = [
+        np.zeros(INPUT_CHANNELS // GROUP, bool),
+        *(np.zeros(len(one.biases) // GROUP, bool) for one in filters.layers),
+    ]
     read[0][:] = True
     for tensor in filters.outputs:
         read[tensor][:] = True

@@ -1,14 +1,16 @@
 """Which cells answer for which object, and how wrong their answers are."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from sparsight.optimizer.convolution.batches import Batch
-from sparsight.optimizer.convolution.filters import BOX_CHANNELS
+from sparsight.runtime.convolution.network import BOX_CHANNELS
 
 NEIGHBOURHOOD = 4  # at each level, an object may claim the cells in a square of this side around its centre
 MOST_CELLS = 9
@@ -23,17 +25,19 @@ def _boxes(values: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
     return torch.cat([centres + values[..., :2] * strides, sizes * strides], -1)
 
 
+def _area(sides: Tensor) -> Tensor:
+    return sides[..., 0] * sides[..., 1]
+
+
 def _overlap(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """IoU, and the sides of the box that holds both."""
-    apart = (first[..., :2] - second[..., :2]).abs()
-    mean = (first[..., 2:] + second[..., 2:]) / 2
-    shared = torch.minimum(mean - apart, torch.minimum(first[..., 2:], second[..., 2:])).clamp_min(0)
-    area = shared[..., 0] * shared[..., 1]
-    union = first[..., 2] * first[..., 3] + second[..., 2] * second[..., 3] - area
-    return area / union, first[..., 2:] + second[..., 2:] - torch.minimum(mean - apart, torch.minimum(first[..., 2:], second[..., 2:]))
+    sides, other = first[..., 2:], second[..., 2:]
+    shared = torch.minimum((sides + other) / 2 - (first[..., :2] - second[..., :2]).abs(), torch.minimum(sides, other))
+    area = _area(shared.clamp_min(0))
+    return area / (_area(sides) + _area(other) - area), sides + other - shared
 
 
-def _candidates(batch: Batch, strides: Sequence[int], shapes: Sequence[Sequence[int]]) -> list[np.typing.NDArray]:  # type: ignore[type-arg]
+def _candidates(batch: Batch, strides: Sequence[int], shapes: Sequence[Sequence[int]]) -> list[NDArray[Any]]:
     """For each object and nearby cell: the cell's index, its centre, its stride, and whether it may be claimed."""
     steps = np.stack(np.meshgrid(*[np.arange(NEIGHBOURHOOD)] * 2), -1).reshape(-1, 2)
     middles, sizes = batch.boxes[:, None, :2], batch.boxes[:, None, 2:]
@@ -43,15 +47,19 @@ def _candidates(batch: Batch, strides: Sequence[int], shapes: Sequence[Sequence[
         centres = (cells + 0.5) * stride
         near = (np.abs(centres - middles) <= sizes / 2 + 0.6 * stride) & (cells >= 0) & (cells < (columns, rows))
         longer = sizes.max(-1)
-        suited = ((longer >= 1.25 * stride) | (stride == min(strides))) & ((longer <= 12 * stride) | (stride == max(strides)))
+        suited = ((longer >= 1.25 * stride) | (stride == min(strides))) & (
+            (longer <= 12 * stride) | (stride == max(strides))
+        )
         allowed = near.all(-1) & suited
         index = first + (batch.image[:, None] * rows + cells[..., 1]) * columns + cells[..., 0]
-        levels.append((index * allowed, centres.astype(np.float32), np.full((*index.shape, 1), stride, np.float32), allowed))
+        levels.append(
+            (index * allowed, centres.astype(np.float32), np.full((*index.shape, 1), stride, np.float32), allowed)
+        )
         first += images * rows * columns
     return [np.concatenate(column, 1) for column in zip(*levels, strict=True)]
 
 
-def _heeded(batch: Batch, strides: Sequence[int], shapes: Sequence[Sequence[int]]) -> np.typing.NDArray[np.float32]:
+def _heeded(batch: Batch, strides: Sequence[int], shapes: Sequence[Sequence[int]]) -> NDArray[np.float32]:
     """1 for each cell and class, except in ignore regions."""
     levels = []
     for stride, shape in zip(strides, shapes, strict=True):
@@ -74,7 +82,9 @@ def detection_loss(levels: Sequence[Tensor], strides: Sequence[int], batch: Batc
     cells = torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in levels]).float()
     logits = cells[:, BOX_CHANNELS : BOX_CHANNELS + batch.classes]
     arrays = *_candidates(batch, strides, shapes), _heeded(batch, strides, shapes), batch.boxes, batch.class_id
-    index, centres, cell_strides, allowed, weights, boxes, kinds = (torch.from_numpy(one).to(cells.device) for one in arrays)
+    index, centres, cell_strides, allowed, weights, boxes, kinds = (
+        torch.from_numpy(one).to(cells.device) for one in arrays
+    )
     with torch.no_grad():
         ious = _overlap(_boxes(cells[:, :BOX_CHANNELS][index], centres, cell_strides), boxes[:, None])[0] * allowed
         merit = logits[index, kinds[:, None]].sigmoid().sqrt() * (ious + 0.02) ** 4 * allowed

@@ -10,7 +10,8 @@ from scipy.linalg import block_diag
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparsight.optimizer.convolution.filters import GROUP, Filter, Filters, live_blocks
+from sparsight.optimizer.convolution.filters import Filter, Filters, live_blocks
+from sparsight.runtime.convolution.network import GROUP
 
 
 def _whitening() -> Tensor:
@@ -119,7 +120,9 @@ class Network(nn.Module):
         """`sample` is a batch of patches, on the device to train on. If `trained`, the filters' function is kept."""
         super().__init__()
         self.filters = filters
-        self.convolutions = [Convolution(one, tensor in filters.outputs) for tensor, one in enumerate(filters.layers, 1)]
+        self.convolutions = [
+            Convolution(one, tensor in filters.outputs) for tensor, one in enumerate(filters.layers, 1)
+        ]
         self.registered = nn.ModuleList(self.convolutions)
         self.to(sample.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         tensors = [as_input(sample)]

@@ -1,33 +1,32 @@
 """Removing the blocks, groups of channels and layers that are worth least for the time that they take."""
 
-import dataclasses
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsight.optimizer.convolution.filters import Filters, live_blocks
 
+BISECTIONS = 13
+
 Mask = NDArray[np.bool_]  # of a layer's live blocks
 Worths = Sequence[NDArray[np.float32]]
 
 
-@dataclasses.dataclass(frozen=True)
-class Prices:
-    """What a block costs at each stride, and how many blocks' time it takes to finish a group of outputs."""
+class Prices(msgspec.Struct, frozen=True):
+    """In time, instructions or bytes, at each stride: what a block costs, and what a group of outputs costs besides."""
 
-    by_stride: dict[int, float]
-    group: float
+    block: dict[int, float]
+    group: dict[int, float]
 
 
 class Wiring:
-    def __init__(self, filters: Filters, prices: Prices, whole_groups: bool) -> None:
+    def __init__(self, filters: Filters, whole_groups: bool = False) -> None:
         """With `whole_groups`, which is the `nodes` layout, what remains stays dense."""
         self.masks = [live_blocks(layer.weights) for layer in filters.layers]
-        self._filters = filters
         self._whole_groups = whole_groups
-        self._prices = [prices.by_stride[stride] for stride in filters.strides[1:]]
-        self._group_price = prices.group
+        self._strides = filters.strides[1:]
         streams = filters.streams
         self._reads = [streams[layer.source] for layer in filters.layers]
         self._writes = streams[1:]
@@ -42,24 +41,27 @@ class Wiring:
                 alive[stream] |= mask.any(axis=(0, 2, 3))
         return alive
 
-    def cost(self, masks: Sequence[Mask] | None = None) -> float:
+    def cost(self, prices: Prices, masks: Sequence[Mask] | None = None) -> float:
         masks = masks or self.masks
         alive, total = self._alive(masks), 0.0
-        for mask, stream, price, optional in zip(masks, self._writes, self._prices, self._optional, strict=True):
+        for mask, stream, stride, optional in zip(masks, self._writes, self._strides, self._optional, strict=True):
             blocks = np.count_nonzero(mask[alive[stream]])
             if blocks or not optional:
-                total += price * (blocks + self._group_price * alive[stream].sum())
-        return total
+                total += prices.block[stride] * blocks + prices.group[stride] * alive[stream].sum()
+        return float(total)
 
-    def _paying(self, worths: Worths, rate: float) -> list[Mask]:
+    def _paying(self, worths: Worths, prices: Prices, rate: float) -> list[Mask]:
         """What stays if each unit of cost must bring `rate` in worth."""
-        profits = [worth - rate * price for worth, price in zip(worths, self._prices, strict=True)]
+        block_fees, group_fees = (
+            [rate * own[stride] for stride in self._strides] for own in (prices.block, prices.group)
+        )
+        profits = [worth - fee for worth, fee in zip(worths, block_fees, strict=True)]
         masks = [mask.copy() for mask in self.masks]
-        for mask, profit, price, optional in zip(masks, profits, self._prices, self._optional, strict=True):
+        for mask, profit, fee, optional in zip(masks, profits, group_fees, self._optional, strict=True):
             best = np.where(mask, profit, -np.inf).max()
             if not self._whole_groups:
                 mask &= (profit > 0) | ((profit == best) & (not optional))  # no path is cut altogether
-            if optional and profit[mask].sum() < rate * price * self._group_price * mask.any(axis=(1, 2, 3)).sum():
+            if optional and profit[mask].sum() < fee * mask.any(axis=(1, 2, 3)).sum():
                 mask[:] = False
         for stream in reversed(self._inner):
             readers = [index for index, read in enumerate(self._reads) if read == stream]
@@ -67,7 +69,7 @@ class Wiring:
             balance = np.sum([(profits[index] * masks[index]).sum(axis=(0, 2, 3)) for index in readers], axis=0)
             for index in writers:
                 blocks = masks[index].sum(axis=(1, 2, 3)) * self._whole_groups
-                balance = balance - rate * self._prices[index] * (self._group_price + blocks)
+                balance = balance - group_fees[index] - block_fees[index] * blocks
             dropped = balance < min(balance.max(), 0)
             for index in readers:
                 masks[index][:, dropped] = False
@@ -75,30 +77,30 @@ class Wiring:
                 masks[index][dropped] = False
         return masks
 
-    def prune(self, worths: Worths, target: float) -> None:
-        """Down to the target cost, or as near above it as whole blocks and groups allow."""
-        if self.cost() <= target:
+    def prune(self, worths: Worths, prices: Prices, target: float, *, undershoot: bool = False) -> None:
+        """To just above the target cost, or with `undershoot` to just below it."""
+        if self.cost(prices) <= target:
             return
-        typical = sum(worth.sum() for worth in worths) / self.cost()
-        low, high, kept = -16.0, 4.0, self.masks
-        for _ in range(12):
+        typical = sum(worth.sum() for worth in worths) / self.cost(prices)
+        low, high = -16.0, 4.0  # logarithms of the rate, over the typical one
+        for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            masks = self._paying(worths, typical * np.exp(middle))
-            if self.cost(masks) < target:
+            if self.cost(prices, self._paying(worths, prices, typical * np.exp(middle))) < target:
                 high = middle
             else:
-                low, kept = middle, masks
-        self.masks = kept
+                low = middle
+        self.masks = self._paying(worths, prices, typical * np.exp(high if undershoot else low))
 
-    def regrow(self, promises: Worths, budget: float) -> None:
+    def regrow(self, promises: Worths, prices: Prices, target: float) -> None:
         """Revives the pruned blocks with the most promise for their price (as RigL does), between live groups."""
         alive, ratios = self._alive(self.masks), []
-        for mask, promise, price, read in zip(self.masks, promises, self._prices, self._reads, strict=True):
+        block_prices = [prices.block[stride] for stride in self._strides]
+        for mask, promise, price, read in zip(self.masks, promises, block_prices, self._reads, strict=True):
             inputs = alive.get(read, np.ones(mask.shape[1], bool))
             open_blocks = ~mask & np.outer(mask.any(axis=(1, 2, 3)), inputs)[..., None, None]
             ratios.append(promise * open_blocks / price)
         flat = np.concatenate([ratio.ravel() for ratio in ratios])
         order = np.argsort(-flat)
-        spent = np.cumsum(np.repeat(self._prices, [ratio.size for ratio in ratios])[order])
-        least = flat[order[min(int(np.searchsorted(spent, budget)), len(order) - 1)]]
+        spent = self.cost(prices) + np.cumsum(np.repeat(block_prices, [ratio.size for ratio in ratios])[order])
+        least = flat[order[min(int(np.searchsorted(spent, target)), len(order) - 1)]]
         self.masks = [mask | (ratio > least) for mask, ratio in zip(self.masks, ratios, strict=True)]

@@ -1,8 +1,8 @@
 """One lesson: training a network for a while, and pruning it to a target on the way."""
 
-import dataclasses
-import math
+from typing import Annotated
 
+import msgspec
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -23,26 +23,30 @@ REGROWN = 0.02  # of the cost, at each pruning
 SAMPLE_BATCHES = 3
 
 
-@dataclasses.dataclass(frozen=True)
-class Lesson:
-    rate: float  # the highest, as a share of the rates in `descent`
+class Limit(msgspec.Struct, frozen=True):
     prices: Prices
-    cost: float = math.inf  # to prune to, at those prices
+    first: Annotated[float, msgspec.Meta(gt=0)]  # the cost before the lesson
+    last: Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Lesson(msgspec.Struct, frozen=True):
+    rate: float  # the highest, as a share of the rates in `descent`
+    limits: tuple[Limit, ...] = ()  # to prune to; regrowth goes by the first
     whole_groups: bool = False
     regrow: bool = False
     trained: bool = True  # the filters hold more than random weights
 
 
-@dataclasses.dataclass
-class Progress:
-    step: int = 0
-    first_cost: float = 0
-    narrowings: int = 0
+class Progress(msgspec.Struct):
+    step: Annotated[int, msgspec.Meta(ge=0)] = 0
+    pruned: bool = False
     claimed: float = 0  # the usual weight of a batch's objects
 
 
 def working_type(device: torch.device) -> torch.dtype:
-    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else device.type == "cpu" and cpu_has("avx512bf16")
+    native = (
+        torch.cuda.is_bf16_supported(False) if device.type == "cuda" else device.type == "cpu" and cpu_has("avx512bf16")
+    )
     return torch.bfloat16 if native else torch.float32
 
 
@@ -57,12 +61,12 @@ class Trainer:
         self._device = device
         self._dtype = working_type(device)
         self._build(filters, lesson.trained)
-        self.progress = Progress(first_cost=self._wiring.cost())
+        self.progress = Progress(pruned=not lesson.limits)
 
     def _build(self, filters: Filters, trained: bool) -> None:
         self.network = Network(filters, torch.from_numpy(sample_of(self._batches)).to(self._device), trained=trained)
         self._descent = Descent(self.network, self._dtype)
-        self._wiring = Wiring(filters, self._lesson.prices, self._lesson.whole_groups)
+        self._wiring = Wiring(filters, self._lesson.whole_groups)
         self._strides = [filters.strides[tensor] for tensor in filters.outputs]
 
     def _tensors(self) -> list[torch.Tensor]:
@@ -93,20 +97,21 @@ class Trainer:
         loss = loss / max(progress.claimed, 1)
         loss.backward()  # type: ignore[no-untyped-call]
         self._descent.step(self._lesson.rate * min(progress.step / WARM_UP_STEPS, 1, (1 - done) / DECAY))
-        if progress.step % PRUNING_STEPS == 0 and progress.narrowings < 2 and self._lesson.cost < math.inf:
+        if progress.step % PRUNING_STEPS == 0 and not progress.pruned:
             self._prune(min(done / PRUNING_ENDS, 1))
         return loss.item()
 
     def _prune(self, done: float) -> None:
-        lesson, progress, wiring = self._lesson, self.progress, self._wiring
+        lesson, wiring, worths = self._lesson, self._wiring, self._descent.worths()
         # Quickly at first, while many blocks are idle (Zhu and Gupta), but by ratios, since sparse networks have few.
-        target = lesson.cost * (progress.first_cost / lesson.cost) ** ((1 - done) ** 2)
-        regrown = REGROWN * (1 - done) * target if lesson.regrow and not lesson.whole_groups else 0
-        wiring.prune(self._descent.worths(), target - regrown)
+        targets = [limit.last * (limit.first / limit.last) ** ((1 - done) ** 2) for limit in lesson.limits]
+        regrown = REGROWN * (1 - done) if lesson.regrow and not lesson.whole_groups else 0
+        for limit, target in zip(lesson.limits, targets, strict=True):
+            wiring.prune(worths, limit.prices, target * (1 - regrown), undershoot=done == 1)
         if regrown:
-            wiring.regrow(self._descent.promises(), target - wiring.cost())
+            wiring.regrow(self._descent.promises(), lesson.limits[0].prices, targets[0])
         for convolution, mask in zip(self.network.convolutions, wiring.masks, strict=True):
             convolution.keep(mask)
         if done == 1:
-            progress.narrowings = 2
+            self.progress.pruned = True
             self._build(self.filters(), trained=True)
