@@ -1,7 +1,6 @@
 """The folder that `label` fills: images, a journal of what the teacher saw, and the files made from it."""
 
 import hashlib
-import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -107,8 +106,8 @@ class LabelFolder:
 
     def store(self, shot: Shot) -> tuple[str, bool]:
         """The image's name in the folder, and whether it was copied there. No file is ever replaced."""
-        here, there = Path(os.path.abspath(self.path)), Path(os.path.abspath(shot.path or "/"))
-        if shot.path and there.is_relative_to(here) and str(there).isprintable():
+        here, there = self.path.resolve(), shot.path and shot.path.parent.resolve() / shot.path.name
+        if there and there.is_relative_to(here) and str(there).isprintable():
             return there.relative_to(here).as_posix(), False
         # Upright and with no EXIF, so that every annotation tool shows the pixels that the teacher saw.
         content = cv2.imencode(".jpg", shot.image, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import hashlib
 import math
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -20,7 +19,7 @@ from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import files_in
 from sparsight.runtime.media.images import is_image, read_image, to_grey
 from sparsight.runtime.media.pictures import Notify, Source
-from sparsight.runtime.media.sources import open_source
+from sparsight.runtime.media.video import open_source
 from sparsight.runtime.vectors.subset import U8
 
 VIDEO_SUFFIXES = {
@@ -86,7 +85,7 @@ class Sampler:
         self._streams: list[Source] = []
         for given in inputs:
             path = Path(given)
-            if os.path.isdir(given):
+            if path.is_dir():
                 files = [file for file in files_in(path) if not is_output(file)]
                 stills = {
                     file: next(
@@ -97,7 +96,7 @@ class Sampler:
                 videos = [str(file) for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
                 require(stills or videos, f"{path} has no images or videos")
             else:
-                stills, videos = ({path: ""}, []) if is_image(path) and os.path.isfile(given) else ({}, [given])
+                stills, videos = ({path: ""}, []) if is_image(path) and path.is_file() else ({}, [given])
             self._stills |= stills
             for video in videos:
                 with ExitStack() as opened:
