@@ -1,34 +1,31 @@
 """The commands as Python functions. Each imports only the stages that it needs."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
-from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike, check_output, write_outputs
 from sparsight.runtime.models.archive import RUN_FILE, Member, Run
+from sparsight.runtime.models.base import Model
 from sparsight.runtime.models.choosing import Budget, choose
-from sparsight.runtime.models.loading import AnyModel, load_model
-from sparsight.runtime.windows.cascade import DetectorModel
-from sparsight.runtime.windows.model import Model
+from sparsight.runtime.models.loading import as_model
 
 if TYPE_CHECKING:
     from sparsight.export.targets.measure import Measurement
     from sparsight.optimizer.data.crops import Crops
     from sparsight.optimizer.study.trials import Outcome
-
-
-def as_model(model: AnyModel | PathLike) -> AnyModel:
-    return model if isinstance(model, Model | DetectorModel) else load_model(model)
+    from sparsight.runtime.windows.classifier import ClassifierModel
 
 
 def optimize(
     data: "Crops | PathLike",
     run: PathLike,
     *,
-    start: AnyModel | PathLike | None = None,
+    start: Model | PathLike | None = None,
     photos: bool | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -46,9 +43,8 @@ def optimize(
     from sparsight.optimizer.search.workers import connected
     from sparsight.optimizer.windows.evolution.search import search
 
-    first = None if start is None else as_model(start)
-    if isinstance(first, DetectorModel):
-        raise SparsightError("a search starts from a classifier, and this model is a detector")
+    first = None if start is None else cast("ClassifierModel", as_model(start))
+    require(not (first and first.scans_frames), "a search starts from a classifier, and this model is a detector")
     people = photos or (first and first.card.features.task == "identity")
     crops = _faces_of(data, photos) if people else as_crops(data, settings.get("object_class"))
     with connected(scheduler) as cluster:
@@ -74,7 +70,7 @@ def _faces_of(data: "Crops | PathLike", photos: bool | None) -> "Crops":
     crops = as_crops(data)
     if photos is False or (photos is None and max(crops.grey(0).shape) <= 64):
         return crops
-    detector = Detector.load("face")
+    detector = Detector.load("face-cascade")
     return enrol(crops, detector) if photos or are_photographs(crops, detector) else crops
 
 
@@ -123,14 +119,16 @@ def train_detector(
 
 def select_member(run: Run, budget: Budget, member_id: int | None = None) -> Member:
     members = run.front if member_id is None else [run.member(member_id)]
-    if budget.flash_bytes is not None and run.info.target == "host":  # a search on the host times, and does not link
-        members = [
-            member
-            if member.flash_bytes
-            else msgspec.structs.replace(member, flash_bytes=measure(run.model(member)).flash_bytes)
-            for member in members
-        ]
-    return choose(run, budget, members)
+    sizes = [name for name in ("flash_bytes", "ram_bytes") if getattr(budget, name) is not None]
+
+    def sized(member: Member) -> Member:
+        """A search on the host times its members, and need not link them."""
+        if run.info.target != "host" or all(getattr(member, name) for name in sizes):
+            return member
+        measured = measure(run.model(member))
+        return msgspec.structs.replace(member, flash_bytes=measured.flash_bytes, ram_bytes=measured.ram_bytes)
+
+    return choose(run, budget, list(map(sized, members)))
 
 
 def select(
@@ -141,33 +139,25 @@ def select(
     min_recall: float | None = None,
     max_flash: int | None = None,
     max_instructions: int | None = None,
+    max_ram: int | None = None,
     id: int | None = None,
-) -> AnyModel:
+) -> Model:
     """The cheapest member within an error budget; else the most accurate within a cost budget; else the knee."""
     run = run if isinstance(run, Run) else Run.load(run)
-    budget = Budget(max_latency_ns, max_flash, max_instructions, max_error, min_recall)
+    budget = Budget(max_latency_ns, max_flash, max_instructions, max_error, min_recall, max_ram)
     return run.model(select_member(run, budget, id))
 
 
 def configured(
-    model: AnyModel,
-    hardware: str | None,
-    precision: str | None,
-    frame: tuple[int, int] | None = None,
-    min_size: int | None = None,
-) -> AnyModel:
-    if isinstance(model, Model):
-        require(min_size is None, "a least size applies to detectors, and this model is a classifier")
-        return model.with_card(hardware=hardware, precision=precision)
-    require(
-        hardware in (None, "connections") and precision in (None, "int8"),
-        "a detector is always int8, in the connections layout",
+    model: Model, hardware: str | None, precision: str | None, frame: Any = None, min_size: int | None = None
+) -> Model:  # GOING
+    return model.configured(
+        hardware=hardware, precision=precision, frame=frame if model.scans_frames else None, min_size=min_size
     )
-    return model.with_card(frame=frame, min_size=min_size)
 
 
 def measure(
-    model: AnyModel | PathLike,
+    model: Model | PathLike,
     target: str = "host",
     *,
     hardware: str | None = None,
@@ -183,14 +173,13 @@ def measure(
     from sparsight.export.targets import measure as measuring
     from sparsight.export.targets.boards import find_board
 
-    model = configured(as_model(model), hardware, precision)
-    usual = (model.card.features.window,) * 2 if isinstance(model, Model) else model.card.frame
-    picture = photograph(frame or usual, Path(image) if image else None) if image or frame else None
+    model = as_model(model).configured(hardware=hardware, precision=precision)
+    picture = photograph(frame or model.usual_size, Path(image) if image else None) if image or frame else None
     return measuring.measure(model, find_board(target), picture)
 
 
 def evaluate(
-    model: AnyModel | PathLike,
+    model: Model | PathLike,
     data: "Crops | PathLike",
     plots: PathLike | None = None,
     *,
@@ -200,26 +189,34 @@ def evaluate(
     margin: float = 0.0,
     rule: Any = "iou",
     iou: float = 0.5,
+    force: bool = False,
     **scan: Any,
 ) -> dict[str, Any]:
-    """Error and ROC on crops; recall, false detections and AP on whole images.
+    """Error and ROC on crops; recall, false detections and AP for each class on whole images.
 
     By default a test split is used if there is one.
     """
     from sparsight.inference import Classifier, Detector
     from sparsight.optimizer.data.scenes import Scenes
     from sparsight.optimizer.data.sources import read_data
-    from sparsight.optimizer.reports.evaluation import evaluate_crops, evaluate_scenes
+    from sparsight.optimizer.reports import evaluation
 
-    model, given, folder = as_model(model), read_data(data, object_class), Path(plots) if plots else None
+    loaded, given = as_model(model), read_data(data, object_class, every_class=True)
+    inputs = [path for path in (model, data) if isinstance(path, str | Path)]
     if isinstance(given, Scenes):
+        inputs += [scene.source for scene in given.scenes if isinstance(scene.source, Path)]
         split = split or ("test" if any(scene.split == "test" for scene in given.scenes) else "all")
-        scenes = [scene for scene in given.scenes if split in ("all", scene.split)]
-        require(scenes, f"the data has no images in a split named {split!r}")
-        return {"split": split, **evaluate_scenes(Detector(model, backend), scenes, folder, rule, iou, **scan)}
-    return evaluate_crops(
-        Classifier(model, backend) if isinstance(model, Model) else Detector(model, backend), given, folder, margin
-    )
+        given = dataclasses.replace(given, scenes=[scene for scene in given.scenes if split in ("all", scene.split)])
+        require(given.scenes, f"the data has no images in a split named {split!r}")
+        detector = Detector(loaded, backend)
+        results, pictures = evaluation.detector_on_scenes(detector, given, bool(plots), object_class, rule, iou, **scan)
+        results = {"split": split, **results}
+    elif loaded.scans_frames:
+        results, pictures = evaluation.detector_on_crops(Detector(loaded, backend), given, margin, bool(plots))
+    else:
+        results, pictures = evaluation.classifier_on_crops(Classifier(loaded, backend), given, margin, bool(plots))
+    write_outputs({Path(plots or "", name): png for name, png in pictures.items()}, force=force, inputs=inputs)
+    return results
 
 
 def study(
@@ -244,5 +241,5 @@ def study(
     with connected(scheduler) as cluster:
         outcomes = run_study(planned, Path(folder), jobs, cluster, progress)
     as_json = msgspec.json.format(msgspec.json.encode(results(outcomes)))
-    write_outputs({figures: as_json, report: study_report(outcomes, Path(config).stem)}, force=True)
+    write_outputs({figures: as_json, report: study_report(outcomes, Path(config).stem, Path(folder))}, force=True)
     return outcomes

@@ -13,8 +13,8 @@ from sparsight import Classifier, Crops, Detector
 from sparsight.optimizer.data.annotations import read_scenes
 from sparsight.optimizer.data.scenes import Scene, share_inside
 from sparsight.optimizer.reports.matching import Curve, match
-from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.detections import ious
+from sparsight.runtime.windows.scanners import NumbaScanner
 from sparsight.runtime.windows.scanning import Limits, grouped
 
 cv2.setNumThreads(1)

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from sparsight.optimizer.windows.evolution.references import FACE_FIELDS, field_network, one_hidden_layer
+from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import FaceFeatures
-from sparsight.runtime.windows.model import Card, Model
 
 SHAPES = {2905: 52, 600: 12, 150: 4}  # connections: hidden units
 
@@ -33,8 +33,9 @@ def face_shape(connections, scattered=False, seed=0):
 
 
 def face_model(network, **card):
-    return Model(
-        network, Card(features=FaceFeatures(), labels=("other", "face"), ranges=((0, 1),) * network.units, **card)
+    return ClassifierModel(
+        network,
+        ClassifierCard(features=FaceFeatures(), labels=("other", "face"), ranges=((0, 1),) * network.units, **card),
     )
 
 

@@ -17,7 +17,7 @@ from sparsight.optimizer.windows.evolution.search import prepare, search
 from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.runtime.models.archive import non_dominated
 from sparsight.runtime.windows.activations import LOGISTIC, RELU
-from sparsight.runtime.windows.model import Card
+from sparsight.runtime.windows.classifier import ClassifierCard
 from sparsight.runtime.windows.network import Network
 
 SEEDS = range(100, 105)
@@ -148,7 +148,7 @@ def against_pytorch(data, folder):
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     rows = []
     for task, splits in tasks(data).items():
-        assessor, results = Assessor(Card(features=splits.features, labels=splits.names), splits), []
+        assessor, results = Assessor(ClassifierCard(features=splits.features, labels=splits.names), splits), []
         for seed in SEEDS:
             models = [assessor.model(network) for network in habit(splits, seed)]
             run = search(

@@ -23,6 +23,7 @@ from sparsight.optimizer.windows.evolution.references import one_hidden_layer
 from sparsight.runtime.backends.onnx_graph import open_session
 from sparsight.runtime.windows.activations import logistic
 from sparsight.runtime.windows.features import FaceFeatures
+from sparsight.runtime.windows.network import Network
 
 ROWS = np.random.default_rng(0).integers(0, 128, (256, 400), dtype=np.uint8)
 INPUTS = (ROWS.astype(np.float32) - 64) / 64
@@ -295,7 +296,7 @@ def cost_models(data, folder):
         cost_model.spread_of_networks(FaceFeatures(), 1, count, seed)
         for count, seed in ((cost_model.FITTED_NETWORKS, 0), (25, 1))
     )
-    unseen, rows = unseen + list(run.networks[-25:]), []
+    unseen, rows = unseen + list(map(Network.from_arrays, run.parts)), []
     for target, hardware, precision in (
         ("cortex-m4", "connections", "int8"),
         ("cortex-m0", "connections", "int8"),

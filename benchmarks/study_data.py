@@ -15,10 +15,10 @@ from sparsight.optimizer.data.splits import assign_parts
 from sparsight.optimizer.windows.evolution.references import reference_network
 from sparsight.optimizer.windows.training.rprop import Schedule, train
 from sparsight.optimizer.windows.training.tiles import make_tiles
-from sparsight.runtime.backends.compiled import NumbaBackend
 from sparsight.runtime.media.images import images_in, read_image, to_grey
+from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import FaceFeatures
-from sparsight.runtime.windows.model import Card, Model
+from sparsight.runtime.windows.scorers import NumbaScorer
 
 FACE_SIZES, CAR_SIZES = (3000, 1400, 2000, 2200), (5000, 5000, 5000, 5000)
 CANDIDATES, HARDEST = 3000, 10  # windows tried and kept in each photograph
@@ -40,7 +40,9 @@ def hard_negatives(faces, photos, rng):
     rows = np.concatenate([[features.of_image(face) for face in faces], *easy])
     tiles = make_tiles(rows, np.arange(len(rows)) < len(faces), features.zero, 1)
     network = train(reference_network(features, 1, rng), tiles, tiles, Schedule()).network
-    miner = NumbaBackend(Model(network, Card(features=features, labels=("0", "1"), ranges=((0, 1),) * network.units)))
+    miner = NumbaScorer(
+        ClassifierModel(network, ClassifierCard(features=features, labels=("0", "1"), ranges=((0, 1),) * network.units))
+    )
     for number, photo in enumerate(photos):
         if number % 8:
             regions = random_regions(photo, CANDIDATES, rng)

@@ -17,11 +17,10 @@ def command(
     from sparsight.inference import Classifier, Detector
     from sparsight.runtime.errors import require
     from sparsight.runtime.media.images import images_in, read_image
-    from sparsight.runtime.windows.model import Model
-    from sparsight.workflow import as_model, configured
+    from sparsight.runtime.models.loading import as_model
 
-    loaded = configured(as_model(model), None, precision)
-    judge = Classifier(loaded, backend) if isinstance(loaded, Model) else Detector(loaded, backend)
+    loaded = as_model(model).configured(precision=precision)
+    judge = Detector(loaded, backend) if loaded.scans_frames else Classifier(loaded, backend)
     for given in inputs:
         paths = images_in(given) if given.is_dir() else [given]
         require(paths, f"{given} has no images")

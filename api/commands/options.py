@@ -22,7 +22,7 @@ def parse_band(text: str | None) -> tuple[float, float] | None:
     return units.parse_share(top), units.parse_share(bottom)
 
 
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a bundled name: face, face-tiny, car.")]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a bundled name such as face or car.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, an .npz, or annotated images.")]
 Json = Annotated[bool, Option("--json", help="Put only JSON on standard output.")]
@@ -38,7 +38,11 @@ Backend = Annotated[Literal["numba", "c", "onnx"], Option()]
 Hardware = Annotated[Literal["connections", "nodes"] | None, Option(help="What the time of the C follows.")]
 Precision = Annotated[Literal["int8", "float32"] | None, Option()]
 Target = Annotated[
-    str | None, Option(help="host, cortex-m0, -m3, -m4, -m7, aarch64, riscv64, or a board's .toml file.")
+    str | None,
+    Option(
+        help="host, cortex-m0, -m3, -m4, -m7, -m55, armv7, aarch64, aarch64-dotprod, riscv32, riscv64, "
+        "riscv64-vector, wasm, or a board's .toml file."
+    ),
 ]
 Frame = Annotated[str | None, Option(metavar="WxH", help="The size of a frame.")]
 Threshold = Annotated[float | None, Option(help="The least score, from 0 to 1. Default: the model's own.")]
@@ -48,9 +52,10 @@ Band = Annotated[
     str | None, Option(metavar="TOP:BOTTOM", help="Objects touch this part of the frame's height, as 45%:60%.")
 ]
 Every = Annotated[int, Option(min=1, help="Scan fully every this many frames, and check the tracks in between.")]
-Margin = Annotated[float, Option(min=0, help="The border of crops on each side, as a share of the object.")]
+Margin = Annotated[float | None, Option(min=0, help="The border of crops on each side, as a share of the object.")]
 MaxLatency = Annotated[float | None, quantity(units.parse_time, "TIME", "Such as 2us or 5ms.")]
 MaxFlash = Annotated[int | None, quantity(units.parse_bytes, "SIZE", "Such as 16kB.")]
+MaxRam = Annotated[int | None, quantity(units.parse_bytes, "SIZE", "Scratch and stack, such as 24kB.")]
 MaxInstructions = Annotated[int | None, quantity(units.parse_count, "N", "Such as 30k or 20M.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Dask cluster.")]
 Photos = Annotated[

@@ -31,18 +31,29 @@ def print_facts(facts: dict[str, Any], as_json: bool) -> None:
     def shown(value: Any) -> str:
         if isinstance(value, dict):
             return ", ".join(f"{key}: {shown(inner)}" for key, inner in value.items())
+        if isinstance(value, list) and all(isinstance(inner, str) for inner in value):
+            return ", ".join(value)
         return f"{value:.4g}" if isinstance(value, float) else str(value)
 
     if as_json:
         print_json(facts)
         return
     for name, value in facts.items():
-        if value is not None:
+        if isinstance(value, dict) and value and all(isinstance(row, dict) for row in value.values()):
+            print()
+            rows = [{name: key} | row for key, row in value.items()]
+            print_rows(
+                [
+                    {key.replace("_", " "): "" if cell is None else shown(cell) for key, cell in row.items()}
+                    for row in rows
+                ]
+            )
+        elif value is not None:
             print(f"{name.replace('_', ' '):<{max(map(len, facts))}}  {shown(value)}")
 
 
 def print_front(run: "Run", as_json: bool) -> None:
-    from sparsight.optimizer.reports.tables import cost_note, member_row, readable_rows
+    from sparsight.optimizer.reports.tables import cost_note, error_note, member_row, readable_rows
     from sparsight.runtime.models.choosing import knee
 
     front, reference = run.front, run.info.reference
@@ -50,24 +61,20 @@ def print_front(run: "Run", as_json: bool) -> None:
         print_json([member_row(member) for member in front])
         return
     shown, marks = [*front, reference] if reference else front, {knee(run, front).id: "knee", -1: "reference"}
-    print_rows([row | {"": marks.get(member.id, "")} for row, member in zip(readable_rows(shown), shown, strict=True)])
-    print(
-        f"{cost_note(run)}\nExpect the error on D_ext ({run.info.samples[3]} samples): members were chosen on D_test."
+    print_rows(
+        [row | {"": marks.get(member.id, "")} for row, member in zip(readable_rows(run, shown), shown, strict=True)]
     )
+    print(f"{cost_note(run)}\n{error_note(run)}")
 
 
 def print_choice(run: "Run", member: "Member", path: object, as_json: bool) -> None:
-    from sparsight.optimizer.reports.tables import member_row, readable_rows
+    from sparsight.optimizer.reports.tables import error_note, member_row, readable_rows
 
     if as_json:
         print_json({"model": str(path), **member_row(member)})
         return
-    print_rows(readable_rows([member]))
-    what = "a miss rate" if member.detector else "an error"
-    print(
-        f"Wrote {path}. Expect {what} of {member.error_ext:.2%}: it is from D_ext "
-        f"({run.info.samples[3]} samples), which chose nothing."
-    )
+    print_rows(readable_rows(run, [member]))
+    print(f"Wrote {path}. {error_note(run)}")
 
 
 @contextmanager

@@ -24,5 +24,5 @@ def command(
         output.suffix.lower() in (".html", ".htm"), f"cannot save the report as {output}: the name must end in .html"
     )
     force = force or (output == own_report and not output.is_symlink())
-    write_output(output, run_report(Run.load(folder), folder), force=force)
+    write_output(output, run_report(Run.load(folder), folder, output.parent), force=force)
     printing.print_facts({"report": str(output)}, as_json)

@@ -14,6 +14,7 @@ def command(
     max_error: Annotated[float | None, options.quantity(units.parse_share, "SHARE", "Such as 3%.")] = None,
     min_recall: Annotated[float | None, options.quantity(units.parse_share, "SHARE", "Such as 99%.")] = None,
     max_flash: options.MaxFlash = None,
+    max_ram: options.MaxRam = None,
     max_instructions: options.MaxInstructions = None,
     member_id: Annotated[int | None, Option("--id", help="This member.")] = None,
     force: options.Force = False,
@@ -28,6 +29,8 @@ def command(
     from sparsight.workflow import select_member
 
     run = Run.load(folder)
-    member = select_member(run, Budget(max_latency, max_flash, max_instructions, max_error, min_recall), member_id)
+    member = select_member(
+        run, Budget(max_latency, max_flash, max_instructions, max_error, min_recall, max_ram), member_id
+    )
     run.model(member).save(output, overwrite=force)
     printing.print_choice(run, member, output, as_json)

@@ -2,35 +2,37 @@
 
 import base64
 import dataclasses
+import os
+import re
 import shlex
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import jinja2
-import numpy as np
 from matplotlib.figure import Figure
 
 from sparsight.optimizer.reports import plots
 from sparsight.optimizer.reports.figures import rendered
-from sparsight.optimizer.reports.tables import cost_note, readable_rows
+from sparsight.optimizer.reports.tables import cost_note, error_note, minor_columns, readable_rows
+from sparsight.optimizer.reports.wiring import wiring_pictures
 from sparsight.optimizer.study.indicators import INDICATORS, ReferenceSet
 from sparsight.optimizer.study.trials import ERRORS, Outcome, objective_points
 from sparsight.runtime.models.archive import Member, Run
-from sparsight.runtime.windows.cascade import DetectorModel
-from sparsight.runtime.windows.network import Network
+from sparsight.runtime.models.choosing import knee
+from sparsight.runtime.models.loading import MODEL_SUFFIX
 
-FIELDS_IN_A_ROW, MAX_FIELDS = 16, 256
+WIDE_INCHES = 8  # a wider figure scrolls on a phone, where it would shrink past reading
 
 
 @dataclasses.dataclass
 class _Section:
     title: str
     note: str
-    figures: dict[str, str]
+    figures: dict[str, dict[str, Any]]
     members: list[dict[str, Any]]
+    minor: set[str]  # the columns that a phone shows only among a member's details
     tables: dict[str, list[dict[str, str]]] = dataclasses.field(default_factory=dict)
 
 
@@ -38,45 +40,34 @@ def _data_url(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _figures(figures: dict[str, Figure | None]) -> dict[str, str]:
-    return {caption: _data_url("svg+xml", rendered(figure, "svg")) for caption, figure in figures.items() if figure}
+def _figures(figures: dict[str, Figure | None]) -> dict[str, dict[str, Any]]:
+    return {
+        caption: {"url": _data_url("svg+xml", rendered(figure, "svg")), "wide": figure.get_figwidth() > WIDE_INCHES}
+        for caption, figure in figures.items()
+        if figure
+    }
 
 
-def _receptive_fields(network: Network, shape: tuple[int, int]) -> str:
-    """A tile for each unit that reads features: orange weights are positive, blue negative, and grey is no
-    connection."""
-    reads = network.matrix(np.ones(len(network.sources), bool))[:, : network.inputs]
-    units = np.flatnonzero(reads.any(axis=1))[:MAX_FIELDS]
-    weights = network.matrix(network.edge_weights)[units, : network.inputs]
-    strength = np.sqrt(np.abs(weights) / np.abs(weights).max(axis=1, keepdims=True, initial=1e-9))[..., None]
-    colours = 235 + strength * (np.where(weights[..., None] > 0, (12, 89, 232), (190, 110, 11)) - 235)
-    tiles = np.where(reads[units, :, None], colours, 60).reshape(-1, *shape, 3)
-    tiles = np.pad(tiles, ((0, -len(units) % FIELDS_IN_A_ROW), (0, 1), (0, 1), (0, 0)), constant_values=255)
-    sheet = np.vstack([np.hstack(list(row)) for row in tiles.reshape(-1, FIELDS_IN_A_ROW, *tiles.shape[1:])])
-    return _data_url("png", cv2.imencode(".png", sheet.astype(np.uint8))[1].tobytes())
+def _select_command(folder: Path, member: Member, home: Path) -> str:
+    """It works from `home`, and writes a name that no other member has."""
+    path = os.path.relpath(folder.resolve(), home.resolve())
+    words = re.findall(r"\w+", path if path != "." else folder.resolve().stem)
+    name = "-".join([*words, str(member.id)]) + MODEL_SUFFIX
+    return shlex.join(["sparsight", "select", re.sub("^-", "./-", path), "--id", str(member.id), "-o", name])
 
 
-def _members(chosen: Sequence[tuple[Path, Run, Member]], origins: bool = False) -> list[dict[str, Any]]:
-    entries = []
-    for (folder, run, member), row in zip(chosen, readable_rows([member for _, _, member in chosen]), strict=True):
-        model = run.model(member)
-        if isinstance(model, DetectorModel):
-            shown = [
-                (model.networks[stage.network], (20, 20) if stage.equalised else model.card.geometry.shape)
-                for stage in model.card.stages[:2]
-            ]
-        else:
-            shown = [(model.network, model.card.features.shape)]
-        entries.append(
-            {
-                "cells": ({"trial": "/".join(folder.parts[-2:])} if origins else {}) | row,
-                "fields": [_receptive_fields(*pair) for pair in shown],
-                "command": shlex.join(
-                    ["sparsight", "select", str(folder), "--id", str(member.id), "-o", "model.sparsight"]
-                ),
-            }
-        )
-    return entries
+def _members(chosen: Sequence[tuple[Path, Run, Member]], home: Path, marked: Member | None) -> list[dict[str, Any]]:
+    """Of one run, whose knee is `marked`, or of a study's trials."""
+    rows = readable_rows(chosen[0][1], [member for _, _, member in chosen])
+    return [
+        {
+            "cells": ({} if marked else {"trial": "/".join(folder.parts[-2:])}) | row,
+            "knee": member is marked,
+            "pictures": {text: _data_url("png", png) for text, png in wiring_pictures(run.model(member)).items()},
+            "command": _select_command(folder, member, home),
+        }
+        for (folder, run, member), row in zip(chosen, rows, strict=True)
+    ]
 
 
 def _page(title: str, sections: list[_Section]) -> str:
@@ -94,16 +85,16 @@ def _search_figures(trials: plots.Trials, reference: Run) -> dict[str, Figure | 
     }
 
 
-def run_report(run: Run, folder: Path) -> str:
-    figures: dict[str, Figure | None] = {"The front": plots.front_figure(run)}
-    if run.info.kind == "search":
-        figures |= _search_figures({"this run": [run]}, run)
-    classes = f"Classes: {', '.join(run.info.card.labels)}. " if run.info.card else ""
-    note = f"{classes}{cost_note(run)} D_test has {run.info.samples[2]} samples and D_ext {run.info.samples[3]}."
-    return _page(
-        f"Run {folder.name}",
-        [_Section("", note, _figures(figures), _members([(folder, run, member) for member in run.front]))],
+def run_report(run: Run, folder: Path, home: Path) -> str:
+    """Of the run in `folder`, for a file in `home`."""
+    figures = {"The front": plots.front_figure(run), **_search_figures({"this run": [run]}, run)}
+    note = (
+        f"Classes: {', '.join(run.models[0].classes)}. {cost_note(run)} {error_note(run)} "
+        "The knee is what select picks when it is given no budget."
     )
+    front = run.front
+    members = _members([(folder, run, member) for member in front], home, knee(run, front))
+    return _page(f"Run {folder.resolve().name}", [_Section("", note, _figures(figures), members, minor_columns(run))])
 
 
 def indicator_rows(outcome: Outcome) -> list[dict[str, str]]:
@@ -124,7 +115,7 @@ def indicator_rows(outcome: Outcome) -> list[dict[str, str]]:
     return rows
 
 
-def study_report(outcomes: Sequence[Outcome], title: str) -> str:
+def study_report(outcomes: Sequence[Outcome], title: str, home: Path) -> str:
     sections = []
     for outcome in outcomes:
         everyone = [
@@ -146,9 +137,16 @@ def study_report(outcomes: Sequence[Outcome], title: str) -> str:
             f"its error is {reference.error_test:.2%} on D_test and {reference.error_ext:.2%} "
             "on D_ext. The members below are the best of all trials."
         )
-        members = _members([by_point[point] for point in sorted(map(tuple, best.tolist()))], origins=True)
+        members = _members([by_point[point] for point in sorted(map(tuple, best.tolist()))], home, None)
         tables = {"Median indicators; smaller is better": indicator_rows(outcome)}
         sections.append(
-            _Section(outcome.name, note, _figures(_search_figures(outcome.runs, outcome.reference)), members, tables)
+            _Section(
+                outcome.name,
+                note,
+                _figures(_search_figures(outcome.runs, outcome.reference)),
+                members,
+                minor_columns(outcome.reference),
+                tables,
+            )
         )
     return _page(f"Study {title}", sections)

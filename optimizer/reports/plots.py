@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sparsight.optimizer.reports.figures import COLOURS, COST_NAMES, MARKERS, new_figure, plain_log
+from sparsight.optimizer.reports.tables import error_name
 from sparsight.optimizer.search.adaptation import CYCLE
 from sparsight.optimizer.search.checkpoint import History
 from sparsight.optimizer.study.indicators import ReferenceSet
@@ -17,7 +18,7 @@ Trials = Mapping[str, Sequence[Run]]  # by method
 
 
 def front_figure(run: Run) -> Figure:
-    figure, (axes,) = new_figure(width=7, height=4.4)
+    figure, (axes,) = new_figure(width=6, height=4.2)
     front, objective, reference = run.front, run.info.objectives[0], run.info.reference
     label = {"latency_ns": "milliseconds for a frame", "flash_bytes": "bytes of flash", "hidden": "hidden units"}.get(
         objective, objective
@@ -40,7 +41,7 @@ def front_figure(run: Run) -> Figure:
         markersize=4,
         label="D_test, on which members were chosen",
     )
-    axes.plot(costs, [100 * member.error_ext for member in front], "x", label="D_ext, the error to expect")
+    axes.plot(costs, [100 * member.error_ext for member in front], "x", label="D_ext, what to expect")
     axes.plot(
         cost(chosen), 100 * chosen.error_test, "o", markersize=13, fillstyle="none", label=f"the knee, id {chosen.id}"
     )
@@ -56,18 +57,19 @@ def front_figure(run: Run) -> Figure:
     axes.set(
         xlabel="nanoseconds for a region, features included" if objective == "network_ns" else label, ylim=(0, None)
     )
-    axes.set_ylabel("error, %" if reference else "misses at the budget of false detections, %")
+    axes.set_ylabel(f"{error_name(run)}, %")
     if min(costs) > 0 and max(costs) > 8 * min(costs):
         plain_log(axes.xaxis)
     axes.legend(frameon=False)
     return figure
 
 
-def relative_fronts_figure(trials: Trials, reference_run: Run) -> Figure:
+def relative_fronts_figure(trials: Trials, reference_run: Run) -> Figure | None:
     """As figures 6 and 7 of the paper: all trials' members over the reference, with the best of them all ringed."""
-    figure, both = new_figure(2)
     reference, objective = reference_run.info.reference, reference_run.info.objectives[0]
-    assert reference is not None
+    if reference is None:
+        return None
+    figure, both = new_figure(2)
     for axes, (error, name), samples in zip(both, ERRORS.items(), reference_run.info.samples[2:], strict=True):
         least = 0.5 / samples  # no errors at all are drawn as half of one
         scale = reference_run.costs(reference)[0], max(getattr(reference, error), least)
@@ -105,10 +107,12 @@ def relative_fronts_figure(trials: Trials, reference_run: Run) -> Figure:
     return figure
 
 
-def hypervolume_figure(trials: Trials) -> Figure:
+def hypervolume_figure(trials: Trials) -> Figure | None:
     """Each trial's archive over time, as a share of the volume that the best of all final archives dominates."""
-    figure, both = new_figure(2)
     histories = {method: [run.state(History).entries for run in runs] for method, runs in trials.items()}
+    if not all(map(all, histories.values())):
+        return None
+    figure, both = new_figure(2)
     points = {
         method: [np.array([(*one.costs, one.error_test) for one in entries]) for entries in runs]
         for method, runs in histories.items()
@@ -141,7 +145,7 @@ def hypervolume_figure(trials: Trials) -> Figure:
 def operators_figure(trials: Trials) -> Figure | None:
     """Each method's operator probabilities, as the mean over its trials. Pruning has none."""
     states = {method: [run.state(History) for run in runs] for method, runs in trials.items()}
-    states = {method: runs for method, runs in states.items() if runs[0].adaptation.probabilities}
+    states = {method: runs for method, runs in states.items() if all(any(state.probabilities) for state in runs)}
     if not states:
         return None
     figure, each = new_figure(len(states), width=6.4, height=4.4)

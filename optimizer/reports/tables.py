@@ -36,38 +36,50 @@ def front_csv(run: Run) -> str:
     return text.getvalue()
 
 
-def readable_rows(members: list[Member]) -> list[dict[str, str]]:
+def readable_rows(run: Run, members: list[Member]) -> list[dict[str, str]]:
     """With units, and without the columns that no member has."""
     known = {
         name: column
         for name, column in _COLUMNS.items()
-        if any(getattr(member, name) is not None for member in members)
+        if any(getattr(member, name) is not None for member in members) and (name != "hidden" or _has_units(run))
     }
     return [
         {
-            title: "" if (value := getattr(member, name)) is None else show(value)
+            title.replace("error", error_name(run)): "" if (value := getattr(member, name)) is None else show(value)
             for name, (title, show) in known.items()
         }
         for member in members
     ]
 
 
+def _has_units(run: Run) -> bool:
+    return "hidden" in run.info.objectives or any(member.hidden for member in run.everyone)
+
+
+def minor_columns(run: Run) -> set[str]:
+    """All but a member's id, its first cost and its errors."""
+    cost = run.info.objectives[0].replace("network_ns", "latency_ns")
+    return {title for name, (title, _) in _COLUMNS.items() if name not in ("id", cost, "error_test", "error_ext")}
+
+
+def error_name(run: Run) -> str:
+    return {"detectors": "miss rate", "convolution": "1 - AP"}.get(run.info.kind, "error")
+
+
+def error_note(run: Run) -> str:
+    _, _, test, ext = run.info.samples
+    unit = "objects" if run.models[0].scans_frames else "samples"
+    return f"Members were chosen on D_test ({test} {unit}), so expect the {error_name(run)} on D_ext ({ext} {unit})."
+
+
 def cost_note(run: Run) -> str:
     """What the run's costs were measured on."""
-    info = run.info
-    detector = info.members[0].detector
-    if detector:
-        what = f"a frame of {detector.frame[0]}x{detector.frame[1]}"
-    else:
-        assert info.card is not None
-        side = info.card.features.window
+    info, model = run.info, run.models[0]
+    size = "x".join(map(str, model.usual_size))
+    what = f"a frame of {size}"
+    if not model.scans_frames:
         what = (
-            f"one region of {side}x{side}, features included, in "
-            f"{info.card.precision} with the {info.card.hardware} layout"
+            f"one region of {size}, features included, in {model.card.precision} with the {model.card.hardware} layout"
         )
-    how = (
-        f"timed through {'C' if info.timed_with == 'c' else 'numba'}"
-        if info.target == "host"
-        else f"measured on {info.target}"
-    )
-    return f"Costs are for {what}, {how}."
+    how = f"timed through {'C' if info.timed_with == 'c' else 'numba'}"
+    return f"Costs are for {what}, {how if info.target == 'host' else f'measured on {info.target}'}."

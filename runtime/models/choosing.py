@@ -9,6 +9,8 @@ from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.models.archive import Member, Run
 from sparsight.runtime.units import show_bytes, show_time
 
+KEPT_AP = 0.97
+
 
 @dataclasses.dataclass(frozen=True)
 class Budget:
@@ -17,11 +19,13 @@ class Budget:
     instructions: int | None = None
     error_test: float | None = None
     recall_test: float | None = None  # the one lower bound
+    ram_bytes: int | None = None
 
 
 _WORDS: dict[str, tuple[str, Callable[[float], str]]] = {
     "latency_ns": ("latency", show_time),
     "flash_bytes": ("flash", show_bytes),
+    "ram_bytes": ("RAM", show_bytes),
     "instructions": ("instructions", "{:.0f}".format),
     "error_test": ("error", "{:.2%}".format),
     "recall_test": ("recall", "{:.2%}".format),
@@ -34,9 +38,14 @@ def knee(run: Run, members: list[Member]) -> Member:
 
     Latency counts whole, features included. Errors get the weight of a few samples, so that a lucky zero does not win.
     Of a growth it is the last stage: each adds a fraction of a microsecond, and turns more strangers away.
+    1 - AP has a floor that no network reaches, so the product would always pick the smallest convolutional detector.
+    Of those it is the cheapest that keeps nearly all of the best AP.
     """
     if run.info.kind == "growth":
         return members[-1]
+    if run.info.kind == "convolution":
+        best = max(1 - member.error_test for member in members)
+        return next(member for member in members if 1 - member.error_test >= KEPT_AP * best)
     objective = run.info.objectives[0]
     costs = np.array(
         [member.latency_ns if objective == "network_ns" else run.costs(member)[0] for member in members], float

@@ -46,7 +46,7 @@ def test_force_replaces_no_run_input_folder_or_pipe(tmp_path):
     assert {path.read_text() for path in tmp_path.rglob("*") if path.is_file()} == {"work"}
 
 
-def test_the_commands_keep_the_rule(run_folder, crops_file, tmp_path):
+def test_the_commands_keep_the_rule(run_folder, model_file, crops_file, tmp_path):
     folder = shutil.copytree(run_folder, tmp_path / "run")
     mine = [tmp_path / name for name in ("report.html", "worst.png")]
     for path in [*mine, folder / "report.html"]:
@@ -56,13 +56,14 @@ def test_the_commands_keep_the_rule(run_folder, crops_file, tmp_path):
     assert "--force" in refusal("front", folder, "--plot", mine[1])
     assert "--force" in refusal("report", folder, "-o", mine[0])
     assert "--force" in refusal("study", tmp_path / "study.toml", "-o", tmp_path)
+    assert "--force" in refusal("evaluate", model_file, crops_file, "-o", tmp_path)
     run("report", folder)
     assert {path.read_text() for path in mine} == {"mine"} and "<table" in (folder / "report.html").read_text()
 
 
 def test_starting_again_sets_the_earlier_run_aside(crops_file, tmp_path):
     def weights(run):
-        return [network.weights.tobytes() for network in run.networks]
+        return [model.digest for model in run.models]
 
     first = sparsight.optimize(crops_file, tmp_path, **SMALL)
     assert weights(sparsight.optimize(crops_file, tmp_path, force=True)) == weights(first)

@@ -129,7 +129,7 @@ def test_crops_of_two_classes_need_no_other_backgrounds(tmp_path):
 def test_mined_windows_are_those_the_scan_accepts_and_none_is_ignored(name):
     import msgspec
 
-    from sparsight.runtime.backends.compiled import network_scores
+    from sparsight.runtime.windows.scorers import network_scores
 
     model = sparsight.load_model(name)
     model = model.with_card(stages=(msgspec.structs.replace(model.card.stages[0], threshold=-200),))

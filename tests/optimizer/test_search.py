@@ -17,8 +17,8 @@ from sparsight.optimizer.search.folders import exclusive
 from sparsight.optimizer.windows.evolution import costs
 from sparsight.optimizer.windows.evolution.checkpoint import Checkpoint
 from sparsight.optimizer.windows.evolution.search import search
-from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.windows.features import FaceFeatures
+from sparsight.runtime.windows.scorers import network_scores
 
 SMALL = {"generations": 6, "population": 6, "epochs": 10, "references": 1, "cost": "connections"}
 OPTIONS = ["--population", 6, "--set", "epochs=10", "--set", "references=1", "--cost", "connections"]
@@ -30,7 +30,7 @@ def content(run):
     members = [(member.id, member.costs, member.error_test, member.error_ext) for member in run.info.members]
     return (
         members,
-        [network.weights.tobytes() for network in run.networks],
+        [part["weights"].tobytes() for part in (*(model.parts[0] for model in run.models), *run.parts)],
         state.adaptation,
         state.probabilities,
         state.population,
@@ -112,7 +112,7 @@ def test_timings_are_kept_here_and_taken_again_elsewhere(crops_file, run_folder,
     before = Run.load(shutil.copytree(run_folder, tmp_path / "run")).state(Checkpoint)
     assert (kept := resumed()).population == before.population and kept.cost_state == before.cost_state
     monkeypatch.setattr(costs, "machine", lambda: "another")
-    monkeypatch.setattr(costs, "TIE", 0.0123)  # so that every new timing differs
+    monkeypatch.setattr("sparsight.optimizer.search.costs.TIE", 0.0123)  # so that every new timing differs
     again = resumed()
     assert again.cost_state.machine.startswith("another") and [one.costs for one in again.population] != [
         one.costs for one in before.population
@@ -136,9 +136,9 @@ def test_a_stored_run_cannot_start_a_boards_commands(crops_file, run_folder, tmp
     stored = Run.load(run_folder)
     state = stored.state(Checkpoint)
     state.settings = msgspec.structs.replace(state.settings, target=str(tmp_path / "board.toml"))
-    Run(msgspec.structs.replace(stored.info, search=msgspec.Raw(msgspec.json.encode(state))), stored.networks).save(
-        tmp_path / "run"
-    )
+    dataclasses.replace(
+        stored, info=msgspec.structs.replace(stored.info, search=msgspec.Raw(msgspec.json.encode(state)))
+    ).save(tmp_path / "run")
     with pytest.raises(SparsightError, match="give --target"):
         sparsight.optimize(crops_file, tmp_path / "run")
 

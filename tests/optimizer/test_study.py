@@ -81,8 +81,15 @@ def test_a_runs_report_is_self_contained_and_its_commands_work(tmp_path, page):
         "[...document.images].every(image => image.naturalWidth > 0)"
     )
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
-    run(*shlex.split(page.locator("code").last.inner_text())[1:], cwd=tmp_path)
-    assert sparsight.load_model(tmp_path / "model.sparsight").network.connections == front[-1].connections
+    commands = [shlex.split(text) for text in page.locator("code").all_inner_texts()]
+    run(*commands[-1][1:], cwd=folder)
+    assert sparsight.load_model(folder / commands[-1][-1]).network.connections == front[-1].connections
+    assert len({command[-1] for command in commands}) == len(front)
+    knee = sparsight.select(folder).card.origin.split()[-1]
+    assert page.locator(".knee td").first.inner_text() == f"{knee} knee"
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("table").bounding_box()["y"] < page.locator("figure").first.bounding_box()["y"]
 
 
 def test_the_front_exports_to_csv(run_folder, tmp_path):

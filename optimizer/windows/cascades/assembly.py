@@ -1,17 +1,18 @@
 """Choosing each stage's network, threshold and stride, against measured cost and recall on held-out images."""
 
-import dataclasses
 import math
-from collections.abc import Callable
+from typing import Annotated
 
 import msgspec
+import numpy as np
 
+from sparsight.optimizer.search.archive import Point
+from sparsight.optimizer.search.selection import survivors
 from sparsight.optimizer.windows.cascades.samples import Rng
 from sparsight.optimizer.windows.cascades.settings import DetectorSettings, recipes
 from sparsight.optimizer.windows.cascades.stages import MISS_RATES, Candidate, level_of
-from sparsight.optimizer.windows.cascades.trial import Verdict
-from sparsight.runtime.models.archive import non_dominated
-from sparsight.runtime.windows.cascade import DetectorCard, Stage
+from sparsight.runtime.models.base import Fraction
+from sparsight.runtime.windows.cascade import CascadeCard, Stage
 
 LEVEL_RATIOS = (1.1, 1.15, 1.2, 1.26, 1.33, 1.41)
 CARRIES = (0, 4, 8, 12, 16)
@@ -19,18 +20,30 @@ GROUPINGS = {"face": ((5, 8), (6, 8), (7, 8)), "car": ((6, 12), (7, 12), (8, 12)
 CROP_GROUPING = (8, 6)  # crops never overlap, so they cannot show that a looser one finds more than doubles
 
 
-@dataclasses.dataclass(frozen=True)
-class Assembled:
-    card: DetectorCard
-    cost: float
-    verdict: Verdict
+POPULATION, OFFSPRING = 12, 6
+DRAWS = 20  # for each offspring, before the space counts as exhausted
+
+Genes = dict[str, int]
+
+
+class Assembled(msgspec.Struct, frozen=True):
+    """A cascade that the search has tried."""
+
+    genes: Genes
+    cost: Annotated[float, msgspec.Meta(gt=0)]
+    miss_rate: Fraction
+    evidence: float  # the threshold that keeps to the budget
+
+    @property
+    def point(self) -> Point:
+        return self.cost, self.miss_rate
 
 
 class Space:
     """Every choice is an index into an ordered list, so that a step of one is a small change."""
 
     def __init__(
-        self, card: DetectorCard, fronts: list[list[Candidate]], settings: DetectorSettings, only_crops: bool
+        self, card: CascadeCard, fronts: list[list[Candidate]], settings: DetectorSettings, only_crops: bool
     ) -> None:
         self._card, self._fronts, plan = card, fronts, recipes(settings)
         self._ratios = (settings.level_ratio,) if settings.level_ratio else LEVEL_RATIOS
@@ -54,7 +67,7 @@ class Space:
             self.start |= {f"network {number}": mining_choice(front), f"level {number}": level_of(recipe.recall)}
         self.start[f"level {len(fronts) - 1}"] = level_of(0.935)
 
-    def card(self, genes: dict[str, int]) -> DetectorCard:
+    def card(self, genes: Genes) -> CascadeCard:
         stages: list[Stage] = []
         for number, front in enumerate(self._fronts[: genes["stages"] + 2]):
             candidate = front[genes[f"network {number}"]]
@@ -75,7 +88,15 @@ class Space:
             swallowing=swallowing,
         )
 
-    def mutated(self, genes: dict[str, int], rng: Rng) -> dict[str, int]:
+    def holds(self, genes: Genes) -> bool:
+        return genes.keys() == self.counts.keys() and all(0 <= genes[name] < self.counts[name] for name in genes)
+
+    def calibrated(self, one: Assembled) -> CascadeCard:
+        """The card whose score is one half where false detections meet the budget."""
+        half = min(max(math.ceil(one.evidence), 1), 1 << 30)
+        return msgspec.structs.replace(self.card(one.genes), evidence_at_half=half)
+
+    def mutated(self, genes: Genes, rng: Rng) -> Genes:
         changed = dict(genes)
         for name in rng.choice(list(genes), 1 + rng.poisson(1)):
             step = int(rng.choice([-1, 1])) * (1 + (self.counts[name] > 8 and rng.random() < 0.4))
@@ -88,28 +109,17 @@ def mining_choice(front: list[Candidate]) -> int:
     return (len(front) - 1) // 2
 
 
-def assemble(
-    space: Space, assess: Callable[[DetectorCard], Assembled], tries: int, rng: Rng, progress: Callable[[float], None]
-) -> list[Assembled]:
-    """Mutate members of the archive, the accurate ones more often, and keep what nothing beats."""
-    archive = [(space.start, assess(space.card(space.start)))]
-    seen = {archive[0][1].card}
-    for attempt in range(20 * tries):
-        if len(seen) >= tries:
-            break
-        progress(len(seen) / tries)
-        parent = archive[min(rng.integers(len(archive), size=1 + attempt % 2))][0]
-        genes = space.mutated(parent, rng)
-        if (card := space.card(genes)) not in seen:
+def offspring(space: Space, tried: list[Assembled], count: int, seed: int) -> list[Genes]:
+    """Up to `count` new cascades, from NSGA-II's survivors among those tried. Accurate parents breed more often."""
+    if not tried:
+        return [space.start]
+    rng = np.random.default_rng([len(tried), seed])
+    chosen = survivors(np.array([one.point for one in tried]), POPULATION)
+    parents = sorted((tried[index] for index in chosen), key=lambda one: one.miss_rate)
+    seen, children = {space.card(one.genes) for one in tried}, list[Genes]()
+    for draw in range(DRAWS * count):
+        genes = space.mutated(parents[min(rng.integers(len(parents), size=1 + draw % 2))].genes, rng)
+        if len(children) < count and (card := space.card(genes)) not in seen:
             seen.add(card)
-            archive.append((genes, assess(card)))
-            kept = non_dominated([(one.cost, one.verdict.miss_rate) for _, one in archive])
-            archive = sorted(
-                (pair for pair, keep in zip(archive, kept, strict=True) if keep), key=lambda pair: -pair[1].cost
-            )
-    return [one for _, one in archive]
-
-
-def calibrated(one: Assembled) -> DetectorCard:
-    """The card whose score is one half where false detections meet the budget."""
-    return msgspec.structs.replace(one.card, evidence_at_half=min(max(math.ceil(one.verdict.evidence), 1), 1 << 30))
+            children.append(genes)
+    return children

@@ -15,7 +15,7 @@ from sparsight.optimizer.windows.cascades.corpus import Portion
 from sparsight.optimizer.windows.cascades.samples import Rng, degrade, noise_field
 from sparsight.runtime.detections import Boxes, ious
 from sparsight.runtime.vectors.subset import I32, U8
-from sparsight.runtime.windows.cascade import DetectorModel, Geometry
+from sparsight.runtime.windows.cascade import CascadeModel, Geometry
 from sparsight.runtime.windows.features import FaceFeatures
 from sparsight.runtime.windows.kernels.scan import scan_view
 from sparsight.runtime.windows.kernels.scan_types import (
@@ -74,7 +74,7 @@ def _varied(scene: Scene, geometry: Geometry, rng: Rng, noise: U8) -> Scene:
 class Miner:
     geometry: Geometry
     aspects: tuple[float, ...]
-    model: DetectorModel | None  # with none, every window is accepted
+    model: CascadeModel | None  # with none, every window is accepted
     equalised: bool
     _local: threading.local = dataclasses.field(default_factory=threading.local)
 

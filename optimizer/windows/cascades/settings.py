@@ -28,7 +28,7 @@ class DetectorSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     equalised_stages: tuple[int, ...] = ()  # from 1: stages that use the face classifier's preprocessing
     cells: Annotated[int, Meta(ge=3, le=16)] = 7  # cars: over the object's height
     cell: Annotated[int, Meta(ge=2, le=16)] = 4
-    orientations: Orientations = 4  # of a stored run that does not say; see NEW_RUN
+    orientations: Orientations = 8
     edge_threshold: Annotated[int, Meta(ge=0, le=360)] = 0
     energy_floor: Annotated[int, Meta(ge=0, le=1000)] = 6  # for each pixel; 0 is the paper's normalisation
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
@@ -47,15 +47,12 @@ class DetectorSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         return self.false_detections or (0.03 if self.task == "face" else 0.3)
 
 
-NEW_RUN = DetectorSettings(orientations=8)
-
-
 class Recipe(NamedTuple):
     """One stage. It is pruned to each size in turn, and those networks are its front."""
 
-    readers: int
-    mixers: int  # units of a second hidden layer
-    field: float  # the side of a reader's first receptive field, as a share of the window's
+    first_layer: int  # hidden units that read the window
+    second_layer: int  # hidden units that read the first layer
+    field: float  # the side of a first-layer unit's starting receptive field, as a share of the window's
     sizes: tuple[int, ...]  # in runs
     stride: Literal[1, 2, 4]
     recall: float  # of single windows, while later stages are mined

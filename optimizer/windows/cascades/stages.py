@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -14,16 +15,16 @@ from sparsight.optimizer.windows.cascades.settings import DetectorSettings, Reci
 from sparsight.optimizer.windows.training.adam import Learner
 from sparsight.optimizer.windows.training.calibration import calibrate
 from sparsight.optimizer.windows.training.tiles import Tiles, tiles_with_targets
-from sparsight.runtime.backends.compiled import network_scores
 from sparsight.runtime.errors import require
 from sparsight.runtime.vectors.dots import RUN
 from sparsight.runtime.vectors.subset import F32, U8
 from sparsight.runtime.windows.activations import LINEAR, RELU
-from sparsight.runtime.windows.cascade import DetectorCard, DetectorModel, Stage, stage_tables
+from sparsight.runtime.windows.cascade import CascadeCard, CascadeModel, Stage, stage_tables
 from sparsight.runtime.windows.features import FaceFeatures
 from sparsight.runtime.windows.kernels.networks import SCORE_ONE
 from sparsight.runtime.windows.kernels.scan import MAX_OUTPUTS
 from sparsight.runtime.windows.network import Network
+from sparsight.runtime.windows.scorers import network_scores
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
@@ -41,7 +42,8 @@ class Candidate(msgspec.Struct, frozen=True):
 
     stage: Stage
     runs: int
-    thresholds: list[int]  # those that miss each of MISS_RATES of held-out object windows
+    # Those that miss each of MISS_RATES of held-out object windows.
+    thresholds: Annotated[list[int], msgspec.Meta(min_length=len(MISS_RATES), max_length=len(MISS_RATES))]
 
     def at(self, level: int) -> Stage:
         return msgspec.structs.replace(self.stage, threshold=self.thresholds[level])
@@ -52,17 +54,17 @@ def level_of(recall: float) -> int:
 
 
 def stage_network(recipe: Recipe, shape: tuple[int, int], outputs: int, rng: Rng) -> Network:
-    """Readers start on rectangles of whole runs. Weights follow He et al."""
+    """First-layer units start on rectangles of whole runs. Weights follow He et al."""
     rows, columns = shape[0], shape[1] // RUN
-    inputs, hidden = rows * columns * RUN, recipe.readers + recipe.mixers
+    inputs, hidden = rows * columns * RUN, recipe.first_layer + recipe.second_layer
     mask = np.zeros((hidden + outputs, inputs + hidden + outputs), bool)
-    for unit in range(recipe.readers):
+    for unit in range(recipe.first_layer):
         height, width = (
             int(np.clip(round(side * recipe.field * rng.uniform(0.8, 1.3)), 1, side)) for side in (rows, columns)
         )
         top, left = rng.integers(rows - height + 1), rng.integers(columns - width + 1)
         mask[unit, :inputs].reshape(shape)[top : top + height, RUN * left : RUN * (left + width)] = True
-    mask[recipe.readers : hidden, inputs : inputs + recipe.readers] = True
+    mask[recipe.first_layer : hidden, inputs : inputs + recipe.first_layer] = True
     mask[hidden:, inputs : inputs + hidden] = True
     weights = rng.normal(size=mask.shape) * np.sqrt(2 / mask.sum(axis=1, keepdims=True))
     weights[hidden:] *= 0.1
@@ -81,14 +83,14 @@ def _snapped(network: Network) -> Network:
 class StageTrainer:
     settings: DetectorSettings
     corpus: Corpus
-    card: DetectorCard  # with a placeholder for its stages
+    card: CascadeCard  # with a placeholder for its stages
     patches: tuple[list[Patch], list[Patch]]  # to train on, and held out
     pool: list[Network]  # every stage's networks so far
     spread: Spread
     progress: Progress
 
-    def detector(self, stages: Sequence[Stage]) -> DetectorModel:
-        return DetectorModel.from_pool(self.pool, msgspec.structs.replace(self.card, stages=tuple(stages)))
+    def detector(self, stages: Sequence[Stage]) -> CascadeModel:
+        return CascadeModel.from_pool(self.pool, msgspec.structs.replace(self.card, stages=tuple(stages)))
 
     def train(self, recipe: Recipe, earlier: Sequence[Stage], last: bool) -> list[Candidate]:
         """Learns from the background that the earlier stages pass, in int8. Adds its networks to the pool."""

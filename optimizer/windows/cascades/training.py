@@ -1,67 +1,62 @@
-"""From data to a run whose members are detectors. It resumes after the last stage that was finished."""
+"""From data to a run of cascades. It resumes after the last stage or generation that finished."""
 
-import time
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from sparsight.export.targets.boards import Board, find_board
-from sparsight.export.targets.measure import measure
+from sparsight.export.targets.boards import find_board
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.scenes import Scenes
+from sparsight.optimizer.search.archive import ParetoArchive
+from sparsight.optimizer.search.costs import FrameCosts
 from sparsight.optimizer.search.folders import RunFolder
-from sparsight.optimizer.threads import Spread, spreading
-from sparsight.optimizer.windows.cascades.assembly import Assembled, Space, assemble, calibrated, mining_choice
+from sparsight.optimizer.threads import spreading
+from sparsight.optimizer.windows.cascades.assembly import OFFSPRING, Assembled, Space, mining_choice, offspring
 from sparsight.optimizer.windows.cascades.corpus import Corpus, gather
 from sparsight.optimizer.windows.cascades.samples import patches_of
-from sparsight.optimizer.windows.cascades.settings import NEW_RUN, DetectorSettings, choose_geometry, recipes
+from sparsight.optimizer.windows.cascades.settings import DetectorSettings, choose_geometry, recipes
 from sparsight.optimizer.windows.cascades.stages import Candidate, Progress, StageTrainer, level_of
 from sparsight.optimizer.windows.cascades.trial import Trial
-from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.models import store
-from sparsight.runtime.models.archive import RUN_FILE, Figures, Member, Objective, Run, RunInfo
-from sparsight.runtime.vectors.subset import U8
-from sparsight.runtime.windows.cascade import LEAST_CAPACITY, DetectorCard, DetectorModel
-from sparsight.runtime.windows.model import with_options
+from sparsight.runtime.models.archive import RUN_FILE, Member, Run, RunInfo
+from sparsight.runtime.models.records import with_options
+from sparsight.runtime.windows.cascade import LEAST_CAPACITY, CascadeCard, CascadeModel
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.scanning import Limits
 
 STAGES_FILE = "stages.zip"
 HOST_TRIES, TARGET_TRIES, MIN_TRIES = 240, 80, 6
 
 
-class _Stages(msgspec.Struct):
+class _Checkpoint(msgspec.Struct):
     settings: DetectorSettings
     data_digest: str
-    fronts: list[list[Candidate]]
+    fronts: list[Annotated[list[Candidate], msgspec.Meta(min_length=1)]] = []  # of the stages that are trained
+    tried: list[Assembled] = []  # by the search that follows them
 
 
-def _stored(folder: Path) -> tuple[_Stages, list[Network]]:
-    return store.decode(folder / STAGES_FILE, "checkpoint", {"checkpoint": _Stages})
+def _stored(folder: Path) -> tuple[_Checkpoint, list[Network]]:
+    state, parts = store.read(folder / STAGES_FILE, "checkpoint", _Checkpoint)
+    with store.checking(folder / STAGES_FILE, "checkpoint"):
+        require(len(state.fronts) <= len(recipes(state.settings)), "it has too many stages")
+        require(all(one.stage.network < len(parts) for front in state.fronts for one in front), "a stage is missing")
+        return state, list(map(Network.from_arrays, parts))
 
 
-def _frame_times(models: Sequence[DetectorModel], frames: list[U8], rounds: int) -> list[float]:
-    """Mean nanoseconds a frame on one thread. Models take turns, and each frame counts at its fastest."""
-    scanners, times = [NumbaScanner(model) for model in models], np.full((len(models), len(frames)), np.inf)
-    for _ in range(rounds):
-        for row, model, scanner in zip(times, models, scanners, strict=True):
-            for index, frame in enumerate(frames):
-                start = time.perf_counter_ns()
-                scanner.scan(frame, Limits(model.card.min_size))
-                row[index] = min(row[index], time.perf_counter_ns() - start)
-    return [float(round(mean)) for mean in times.mean(axis=1)]
+def _save(folder: Path, state: _Checkpoint, pool: list[Network]) -> None:
+    write_atomically(folder / STAGES_FILE, store.pack("checkpoint", state, [network.arrays for network in pool]))
 
 
-def _base_card(corpus: Corpus, settings: DetectorSettings) -> DetectorCard:
+def _base_card(corpus: Corpus, settings: DetectorSettings) -> CascadeCard:
     boxes = np.vstack([scene.boxes for scene in (*corpus.train.crops, *corpus.train.scenes)])
     shaping = [scene.boxes for scene in corpus.train.scenes if len(scene.boxes)]  # whole images show the true shapes
     geometry, aspects = choose_geometry(settings, np.vstack(shaping) if shaping else boxes, corpus.context)
-    return DetectorCard(
+    return CascadeCard(
         geometry=geometry,
         stages=(),
         label=corpus.label,
@@ -74,62 +69,54 @@ def _base_card(corpus: Corpus, settings: DetectorSettings) -> DetectorCard:
     )
 
 
-def _search(trainer: StageTrainer, fronts: list[list[Candidate]], board: Board | None, spread: Spread) -> Run:
-    settings, corpus = trainer.settings, trainer.corpus
+def _search(trainer: StageTrainer, state: _Checkpoint, folder: Path) -> Run:
+    settings, corpus, spread = trainer.settings, trainer.corpus, trainer.spread
     test, ext = (
         Trial.of(portion, trainer.card, settings.budget, settings.mirror, settings.effort)
         for portion in (corpus.test, corpus.ext)
     )
-    objective: Objective = "latency_ns" if board is None or board.counter == "ns" else board.counter
-
-    def figures(models: list[DetectorModel], rounds: int) -> list[Figures]:
-        if board is None:
-            return [Figures(latency_ns=mean) for mean in _frame_times(models, test.frames, rounds)]
-        measured = [measure(model, board, test.frames[0]) for model in models]
-        require(all(one.matches_host for one in measured), f"target {settings.target} gives other boxes than the host")
-        require(
-            all(getattr(one, objective) for one in measured), f"the counter of target {settings.target} stands still"
-        )
-        return list(measured)
-
-    def assess(card: DetectorCard) -> Assembled:
-        model = DetectorModel.from_pool(trainer.pool, card)
-        return Assembled(card, getattr(figures([model], 3)[0], objective), test.judge(model, spread))
-
-    tries = max(round((TARGET_TRIES if board else HOST_TRIES) * min(settings.effort, 2)), MIN_TRIES)
-    space, rng = Space(trainer.card, fronts, settings, corpus.only_crops), np.random.default_rng(settings.seed)
-    archive = assemble(
-        space, assess, tries, rng, lambda share: trainer.progress("choosing stages and thresholds", share)
-    )
-    models = [DetectorModel.from_pool(trainer.pool, one.card) for one in archive]
+    costs = FrameCosts(settings.target, test.frames, spread)
+    space = Space(trainer.card, state.fronts, settings, corpus.only_crops)
+    require(all(space.holds(one.genes) for one in state.tried), f"{folder / STAGES_FILE} is damaged")
+    tries = max(round((HOST_TRIES if settings.target == "host" else TARGET_TRIES) * min(settings.effort, 2)), MIN_TRIES)
+    first = CascadeModel.from_pool(trainer.pool, space.card(space.start))
+    while children := offspring(space, state.tried, min(OFFSPRING, tries - len(state.tried)), settings.seed):
+        trainer.progress("choosing stages and thresholds", len(state.tried) / tries)
+        models = [CascadeModel.from_pool(trainer.pool, space.card(genes)) for genes in children]
+        estimates = costs.estimates(models, (first, state.tried[0].cost) if state.tried else None)
+        for genes, model, cost in zip(children, models, estimates, strict=True):
+            state.tried.append(Assembled(genes, cost, *test.judge(model, spread)))
+        _save(folder, state, trainer.pool)
+    archive = ParetoArchive[Assembled](lambda one: one.point)
+    for one in state.tried:
+        archive.offer(one)
+    front = sorted(archive.items, key=lambda one: -one.cost)
+    models = [CascadeModel.from_pool(trainer.pool, space.calibrated(one)) for one in front]
     members = [
         Member(
             id=number,
-            generation=0,
+            generation=math.ceil(state.tried.index(one) / OFFSPRING),
             connections=model.connections,
             hidden=model.hidden,
-            error_test=one.verdict.miss_rate,
+            error_test=one.miss_rate,
             error_ext=ext.judge(model, spread).miss_rate,
-            recall_test=1 - one.verdict.miss_rate,
+            recall_test=1 - one.miss_rate,
             costs=(one.cost,),
-            detector=calibrated(one),
         ).with_figures(measured)
-        for number, (one, model, measured) in enumerate(zip(archive, models, figures(models, 9), strict=True))
+        for number, (one, model, measured) in enumerate(zip(front, models, costs.figures(models), strict=True))
     ]
     info = RunInfo(
         kind="detectors",
-        card=None,
-        objectives=(objective,),
+        objectives=(costs.objective,),
         target=settings.target,
-        timed_with="c" if board else "numba",
-        generation=0,
+        timed_with=costs.timed_with,
+        generation=math.ceil((len(state.tried) - 1) / OFFSPRING),
         measured=True,
         samples=(corpus.train.objects, 0, corpus.test.objects, corpus.ext.objects),
         members=members,
-        reference=None,
         search=msgspec.Raw(msgspec.json.encode(settings)),
     )
-    return Run(info, trainer.pool)
+    return Run(info, models)
 
 
 def train_cascades(
@@ -147,8 +134,10 @@ def train_cascades(
     """Train a run of cascades in `folder`, or resume the one there with the settings that it had."""
     place = RunFolder(folder, STAGES_FILE, force=force, restart=restart)
     stored = _stored(folder)[0].settings if place.resuming else None
-    settings = place.settings(stored, lambda base: with_options(base or NEW_RUN, options))
-    plan, board = recipes(settings), None if settings.target == "host" else find_board(settings.target)
+    settings = place.settings(stored, lambda base: with_options(base or DetectorSettings(), options))
+    if settings.target != "host":
+        find_board(settings.target)  # a wrong name is refused before any training
+    plan = recipes(settings)
     require(
         set(settings.equalised_stages) <= set(range(1, len(plan) + 1)), f"this cascade's stages are 1 to {len(plan)}"
     )
@@ -161,7 +150,7 @@ def train_cascades(
     if finished and place.resuming:
         return finished
     with place.opened(), spreading(jobs) as spread:
-        state, pool = _stored(folder) if place.resuming else (_Stages(settings, corpus.digest, []), [])
+        state, pool = _stored(folder) if place.resuming else (_Checkpoint(settings, corpus.digest), [])
         card = _base_card(corpus, settings)
         patches = patches_of(corpus.train, card.geometry), patches_of(corpus.test, card.geometry)
         trainer = StageTrainer(settings, corpus, card, patches, pool, spread, progress or (lambda task, share: None))
@@ -171,7 +160,7 @@ def train_cascades(
                 for front, done in zip(state.fronts, plan, strict=False)
             ]
             state.fronts.append(trainer.train(recipe, earlier, last=recipe is plan[-1]))
-            write_atomically(folder / STAGES_FILE, store.encode("checkpoint", state, pool))
-        run = _search(trainer, state.fronts, board, spread)
+            _save(folder, state, pool)
+        run = _search(trainer, state, folder)
         run.save(folder)
         return run

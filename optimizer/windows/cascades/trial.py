@@ -11,9 +11,9 @@ from sparsight.optimizer.reports.matching import Curve, match
 from sparsight.optimizer.threads import Spread
 from sparsight.optimizer.windows.cascades.corpus import Portion
 from sparsight.optimizer.windows.cascades.samples import Rng, degrade, noise_field
-from sparsight.runtime.backends.scanners import NumbaScanner
 from sparsight.runtime.vectors.subset import U8
-from sparsight.runtime.windows.cascade import DetectorCard, DetectorModel
+from sparsight.runtime.windows.cascade import CascadeCard, CascadeModel
+from sparsight.runtime.windows.scanners import NumbaScanner
 from sparsight.runtime.windows.scanning import Limits
 
 UNIT_PIXELS = 640 * 480  # false detections are counted for each of these
@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
     evidence: float  # the threshold that keeps to the budget
 
 
-def _poster(crops: list[Scene], card: DetectorCard, rng: Rng, noise: U8) -> Scene:
+def _poster(crops: list[Scene], card: CascadeCard, rng: Rng, noise: U8) -> Scene:
     """Crops side by side, small and degraded. All else is ignored, since the seams are no real background."""
     first = crops[0]
     scale = card.min_size * np.exp(rng.uniform(0.02, 0.9)) / first.boxes[0, 3]
@@ -66,7 +66,7 @@ class Trial:
     frames: list[U8]  # of the usual size, for timing
 
     @classmethod
-    def of(cls, portion: Portion, card: DetectorCard, budget: float, mirror: bool, effort: float) -> "Trial":
+    def of(cls, portion: Portion, card: CascadeCard, budget: float, mirror: bool, effort: float) -> "Trial":
         """Each image as it is, and again at another size and degraded, which is harder."""
         rng = np.random.default_rng(0)
         noise, scenes, pixels = noise_field(rng, 4096), [], 0
@@ -99,7 +99,7 @@ class Trial:
         ]
         return cls(scenes, budget * pixels / UNIT_PIXELS, frames)
 
-    def curve(self, model: DetectorModel, spread: Spread) -> Curve:
+    def curve(self, model: CascadeModel, spread: Spread) -> Curve:
         """Its scores are evidence."""
         scanner, limits = NumbaScanner(model), Limits(model.card.min_size)
         found = spread(lambda scene: scanner.scan(scene.grey(), limits).boxes.astype(np.float64), self.scenes)
@@ -107,7 +107,7 @@ class Trial:
             [match(scene, boxes[:, 1:], boxes[:, 0]) for scene, boxes in zip(self.scenes, found, strict=True)]
         )
 
-    def judge(self, model: DetectorModel, spread: Spread) -> Verdict:
+    def judge(self, model: CascadeModel, spread: Spread) -> Verdict:
         """The miss rate is the mean over half, once and twice the budget, which is steadier than at one point."""
         curve = self.curve(model, spread)
         recall = np.mean([curve.recall_at(self.allowed * times) for times in (0.5, 1, 2)])

@@ -1,6 +1,5 @@
-"""What a candidate costs: counted, timed on the workstation, or predicted for a target and then measured there."""
+"""What a classifier costs: counted, timed on the workstation, or predicted for a target and then measured there."""
 
-import math
 import statistics
 from collections.abc import Sequence
 
@@ -8,22 +7,22 @@ import msgspec
 import numpy as np
 
 from sparsight.export.stopwatch import Stopwatch, host_figures, side_by_side
-from sparsight.export.targets.boards import EMULATED, find_board
-from sparsight.export.targets.measure import Measurement, measure
+from sparsight.export.targets.boards import find_board
+from sparsight.export.targets.measure import Measurement
 from sparsight.export.toolchain import machine
+from sparsight.optimizer.search.costs import on_target, tied
 from sparsight.optimizer.threads import Spread
 from sparsight.optimizer.windows.evolution import cost_model
 from sparsight.optimizer.windows.evolution.references import reference_network
 from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.runtime.errors import require
 from sparsight.runtime.models.archive import Figures, Member, Objective
+from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import Features
-from sparsight.runtime.windows.model import Card, Model
 from sparsight.runtime.windows.network import Network
 from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.tables import stand_in
 
-TIE = 0.02  # times are rounded to steps of this ratio, so that noise cannot pass for an improvement
 BURSTS = 8
 
 
@@ -63,18 +62,18 @@ class Costs:
         here = "" if counted else f"{machine()} {self.timed_with}"
         self.state = stored if stored and stored.machine == here else self._calibrate(here)
 
-    def _uncalibrated(self, network: Network) -> Model:
+    def _uncalibrated(self, network: Network) -> ClassifierModel:
         """Cost does not depend on ranges or labels."""
         settings = self._settings
         labels, ranges = ("",) * max(self._outputs, 2), ((0.0, 1.0),) * network.units
-        card = Card(
+        card = ClassifierCard(
             features=self._features,
             labels=labels,
             ranges=ranges,
             hardware=settings.hardware,
             precision=settings.precision,
         )
-        return Model(network, card)
+        return ClassifierModel(network, card)
 
     def _calibrate(self, here: str) -> CostState:
         times = [0.0, 0.0]
@@ -99,16 +98,9 @@ class Costs:
                 models[objective] = float(shared), cost_model.fit(networks, alone, self._settings.hardware)
         return CostState(here, times[0], times[1], models)
 
-    def _on_target(self, models: Sequence[Model]) -> list[Measurement]:
-        board = self._board
-        assert board is not None
-        each = self._spread if self._settings.target in EMULATED else map  # one real board, one run
-        measured: list[Measurement] = list(each(measure, models, [board] * len(models)))
-        require(
-            all(one.matches_host for one in measured),
-            f"target {self._settings.target} gives other scores than the host",
-        )
-        return measured
+    def _on_target(self, models: Sequence[ClassifierModel]) -> list[Measurement]:
+        assert self._board is not None
+        return on_target(models, self._settings.target, self._board, self._spread)
 
     def estimate(self, network: Network) -> tuple[float, ...]:
         """The objectives of a candidate. Any thread may ask."""
@@ -124,7 +116,7 @@ class Costs:
         layout = Plan(network).layout(self._settings.hardware)
         shape = hash((layout.lengths.tobytes(), layout.offsets.tobytes()))
         if shape not in self._times:
-            self._times[shape] = round(math.exp(TIE * round(math.log(self.time_network(network)) / TIE)), 2)
+            self._times[shape] = tied(self.time_network(network))
         return self._times[shape]
 
     def time_network(self, network: Network) -> float:
@@ -142,7 +134,7 @@ class Costs:
             member, network_ns=network_ns, latency_ns=round(network_ns + self.state.features_ns, 1)
         )
 
-    def measure(self, models: Sequence[Model]) -> list[Figures]:
+    def measure(self, models: Sequence[ClassifierModel]) -> list[Figures]:
         figures = [Figures()] * len(models)
         if self._board:
             figures = list(self._on_target(models))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from sparsight.export.targets.boards import BUILT_IN, find_board
 from sparsight.optimizer.data.crops import Crops
@@ -20,20 +19,21 @@ from sparsight.optimizer.threads import Spread, spreading
 from sparsight.optimizer.windows.evolution.breeding import Offspring, make_breeder
 from sparsight.optimizer.windows.evolution.checkpoint import Checkpoint
 from sparsight.optimizer.windows.evolution.costs import Costs
-from sparsight.optimizer.windows.evolution.members import Assessor, error_rate
+from sparsight.optimizer.windows.evolution.members import Assessor, classifiers, error_rate
 from sparsight.optimizer.windows.evolution.operators import initial_probabilities
 from sparsight.optimizer.windows.evolution.settings import Settings, make_settings
 from sparsight.optimizer.windows.evolution.survival import Fitness, Individual, next_parents
 from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.models import store
 from sparsight.runtime.models.archive import RUN_FILE, Member, Run, RunInfo
+from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import Features
-from sparsight.runtime.windows.model import Card, Model
 from sparsight.runtime.windows.network import Network
 
 Watcher = Callable[[Run, int], None]  # told of each checkpoint, and of the last generation's number
 
 
-def _point(pair: tuple[Member, Network]) -> Point:
+def _point(pair: tuple[Member, ClassifierModel]) -> Point:
     return *pair[0].costs, pair[0].error_test
 
 
@@ -52,12 +52,12 @@ class Search:
         self._started = time.monotonic()
         checkpoint = stored.state(Checkpoint) if stored else None
         if stored and checkpoint:
-            start = stored.networks[len(stored.info.members)] if settings.start_digest else None
+            start = classifiers(stored)[-1].network if settings.start_digest else None
         self._costs = Costs(
             settings, splits.features, splits.outputs, checkpoint.cost_state if checkpoint else None, spread
         )
         self._workers = make_workers(cluster, spread, make_breeder, splits, settings, start)
-        card = Card(
+        card = ClassifierCard(
             features=splits.features,
             labels=splits.names,
             hardware=settings.hardware,
@@ -89,10 +89,8 @@ class Search:
         if reference is None:
             candidates = self._workers.map("reference", [(number,) for number in range(settings.references)])
             reference = min(candidates, key=lambda trained: trained.validation_error).network
-        self._reference = (
-            self._assessor.member(self._assessor.model(reference), -1, 0, self._costs.estimate(reference)),
-            reference,
-        )
+        model = self._assessor.finished(self._assessor.model(reference))
+        self._reference = self._assessor.member(model, -1, 0, self._costs.estimate(reference)), model
         self._parents: list[Individual] = list(
             self._workers.map("founder", [(number,) for number in range(settings.population)], self._costed)
         )
@@ -103,9 +101,10 @@ class Search:
             raise SparsightError(f"{self._folder} is damaged: it has no reference")
         self._state, self._started = checkpoint, self._started - checkpoint.seconds
         self._generation = self._archived = stored.info.generation
-        self._archive.items = list(zip(members, stored.networks, strict=False))
-        self._reference = reference, stored.networks[len(members)]
-        networks = stored.networks[len(members) + 1 :]
+        self._archive.items = list(zip(members, classifiers(stored), strict=False))
+        self._reference = reference, classifiers(stored)[-1]
+        with store.checking(self._folder, "run"):
+            networks = list(map(Network.from_arrays, stored.parts))
         require(len(networks) == len(checkpoint.population) == self._settings.population, f"{self._folder} is damaged")
         self._parents = [Individual(*pair) for pair in zip(networks, checkpoint.population, strict=True)]
         if self._costs.state != checkpoint.cost_state:
@@ -119,8 +118,9 @@ class Search:
             return msgspec.structs.replace(record, costs=self._costs.estimate(network))
 
         self._parents = [Individual(one.network, renewed(one.fitness, one.network)) for one in self._parents]
-        self._archive.items = [(renewed(member, network), network) for member, network in self._archive.items]
-        self._reference = renewed(*self._reference), self._reference[1]
+        self._archive.items = [(renewed(member, model.network), model) for member, model in self._archive.items]
+        member, model = self._reference
+        self._reference = renewed(member, model.network), model
 
     def run(self, deadline: float, watch: Watcher | None) -> Run:
         settings, state = self._settings, self._state
@@ -157,7 +157,7 @@ class Search:
         if self._archive.covers((*fitness.costs, error)):
             return
         member = self._costs.with_estimates(self._assessor.member(model, fitness.id, self._generation, fitness.costs))
-        self._archive.offer((member, individual.network))
+        self._archive.offer((member, self._assessor.finished(model)))
         self._state.entries.append(
             Entry(self._generation, round(self._state.seconds, 2), member.costs, error, member.error_ext)
         )
@@ -165,18 +165,14 @@ class Search:
     def _finish(self) -> Run:
         """Measure the archive for real, side by side."""
         pairs = [*self._archive.items, self._reference]
-        cards = (msgspec.structs.replace(self._assessor.card, ranges=member.ranges) for member, _ in pairs)
-        figures = self._costs.measure([Model(network, card) for (_, network), card in zip(pairs, cards, strict=True)])
-        measured = [
-            (member.with_figures(found), network) for (member, network), found in zip(pairs, figures, strict=True)
-        ]
+        figures = self._costs.measure([model for _, model in pairs])
+        measured = [(member.with_figures(found), model) for (member, model), found in zip(pairs, figures, strict=True)]
         *self._archive.items, self._reference = measured
         return self._save(measured=True)
 
     def _snapshot(self, measured: bool = False) -> Run:
         self._state.population = [parent.fitness for parent in self._parents]
         info = RunInfo(
-            card=self._assessor.card,
             objectives=self._costs.objectives,
             target=self._settings.target,
             timed_with=self._costs.timed_with,
@@ -187,8 +183,8 @@ class Search:
             reference=self._reference[0],
             search=msgspec.Raw(msgspec.json.encode(self._state)),
         )
-        networks = [network for _, network in (*self._archive.items, self._reference)]
-        return Run(info, networks + [parent.network for parent in self._parents])
+        models = [model for _, model in (*self._archive.items, self._reference)]
+        return Run(info, models, [parent.network.arrays for parent in self._parents])
 
     def _save(self, measured: bool = False) -> Run:
         run = self._snapshot(measured)
@@ -196,17 +192,16 @@ class Search:
         return run
 
 
-def stored_run(folder: RunFolder, options: dict[str, Any], start: Model | None = None) -> tuple[Run | None, Settings]:
+def stored_run(
+    folder: RunFolder, options: dict[str, Any], start: ClassifierModel | None = None
+) -> tuple[Run | None, Settings]:
     """The run to resume, if any, and the settings to go on with."""
     run = Run.load(folder.path) if folder.resuming else None
     folder.require_same(run is None or run.info.kind == "search", "that another command made")
     before = run.state(Checkpoint).settings if run and folder.resuming else None
     if start:
-        options = options | {"data_terms": options.get("data_terms") or start.card.data_terms}
-    if start and run and before:
-        began = run.networks[len(run.info.members)]
-        same = bool(before.start_digest) and np.array_equal(began.weights, start.network.weights)
-        folder.require_same(same, "that did not start from this model")
+        terms = options.get("data_terms") or start.card.data_terms
+        options = options | {"start_digest": store.digest(start.parts), "data_terms": terms}
     settings = folder.settings(before, lambda base: make_settings(options, base), free=["generations"])
     # A board file holds commands, so a stored run may not name one on its own.
     require(
@@ -226,7 +221,7 @@ def search(
     folder: Path,
     options: dict[str, Any],
     *,
-    start: Model | None = None,
+    start: ClassifierModel | None = None,
     jobs: int | None = None,
     cluster: Cluster | None = None,
     time_limit: float | None = None,
@@ -240,7 +235,7 @@ def search(
     stored, settings = stored_run(place, options, start)  # mistakes are named before any work, and leave no folder
     if settings.target != "host":
         find_board(settings.target)
-    card = start.card if start else stored.info.card if stored else None
+    card = start.card if start else classifiers(stored)[0].card if stored else None
     with spreading(jobs) as spread:
         splits = data if isinstance(data, Splits) else prepare(data, settings, card.features if card else None)
         require(
@@ -260,8 +255,6 @@ def search(
                 restart=True,
                 watch=watch,
             )
-        if not stored:
-            settings = msgspec.structs.replace(settings, start_digest=start.digest if start else "")
         with place.opened():
             stored = Run.load(folder) if stored else None  # another process may have gone on with it meanwhile
             return Search(folder, settings, splits, stored, spread, cluster, start.network if start else None).run(

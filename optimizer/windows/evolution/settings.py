@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from sparsight.runtime.errors import require
+from sparsight.runtime.models.records import with_options
 from sparsight.runtime.windows.features import (
     CarFeatures,
     Cells,
@@ -16,7 +17,6 @@ from sparsight.runtime.windows.features import (
     Orientations,
     Task,
 )
-from sparsight.runtime.windows.model import with_options
 from sparsight.runtime.windows.plan import Hardware
 from sparsight.runtime.windows.tables import Precision
 

@@ -13,14 +13,15 @@ from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.practice import people_tiles, practice_tiles
 from sparsight.optimizer.data.splits import Splits, split
 from sparsight.optimizer.search.folders import RunFolder
-from sparsight.optimizer.windows.evolution.members import Assessor
+from sparsight.optimizer.windows.evolution.members import Assessor, classifiers
 from sparsight.optimizer.windows.growth.topology import Parameter, Variant, cascade_network, nguyen_widrow
 from sparsight.optimizer.windows.training.rprop import Schedule, train
 from sparsight.optimizer.windows.training.tiles import Tiles
 from sparsight.runtime.errors import require
 from sparsight.runtime.models.archive import RUN_FILE, Run, RunInfo
+from sparsight.runtime.models.records import with_options
+from sparsight.runtime.windows.classifier import ClassifierCard
 from sparsight.runtime.windows.features import IdentityFeatures
-from sparsight.runtime.windows.model import Card, with_options
 from sparsight.runtime.windows.network import Network
 
 Step = Annotated[float, Meta(gt=0, le=1)]
@@ -99,11 +100,12 @@ def _run(splits: Splits, settings: GrowthSettings, progress: Callable[[str, floa
     name = f"{'Sym' * settings.symmetric}LoCC {settings.variant}"
     origin = f"{name} grown on data {splits.digest} with seed {settings.seed}"
     assessor = Assessor(
-        Card(features=splits.features, labels=splits.names, origin=origin, data_terms=settings.data_terms), splits
+        ClassifierCard(features=splits.features, labels=splits.names, origin=origin, data_terms=settings.data_terms),
+        splits,
     )
     models = []
     for network in stages(settings, *lessons(settings, splits), splits.outputs):
-        models.append(assessor.model(network))
+        models.append(assessor.finished(assessor.model(network)))
         progress(f"{name}: {len(models) - 1} of {settings.layers} cascade layers", len(models) / (settings.layers + 1))
     timed_with, figures = host_figures(models)
     members = [
@@ -112,7 +114,6 @@ def _run(splits: Splits, settings: GrowthSettings, progress: Callable[[str, floa
     ]
     info = RunInfo(
         kind="growth",
-        card=assessor.card,
         objectives=("connections",),
         target="host",
         timed_with=timed_with,
@@ -120,20 +121,19 @@ def _run(splits: Splits, settings: GrowthSettings, progress: Callable[[str, floa
         measured=True,
         samples=splits.sizes,
         members=members,
-        reference=None,
         search=msgspec.Raw(msgspec.json.encode(_Grown(settings, splits.digest))),
     )
-    return Run(info, [model.network for model in models])
+    return Run(info, models)
 
 
 def _stored(crops: Crops, place: RunFolder, options: dict[str, Any]) -> Run | None:
     run = Run.load(place.path)
     place.require_same(run.info.kind == "growth", "that another command made")
-    if place.resuming and run.info.card:
+    if place.resuming:
         before = run.state(_Grown)
         place.settings(before.settings, lambda base: growth_settings(options, base))
         place.require_same(
-            before.data_digest == split(crops, run.info.card.features, before.settings.split_seed).digest
+            before.data_digest == split(crops, classifiers(run)[0].card.features, before.settings.split_seed).digest
         )
     return run if place.resuming else None
 
