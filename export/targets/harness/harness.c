@@ -12,27 +12,32 @@ void sparsight_print(const char *text);
 #define TEN(code) code code code code code code code code code code
 
 static uint32_t scratch[MODEL_SCRATCH_BYTES / 4];
-static const model_frame frame = {workload_pixels, WORKLOAD_WIDTH, WORKLOAD_HEIGHT, WORKLOAD_WIDTH, 1};
+#ifndef WORKLOAD_FORMAT
+#define WORKLOAD_STRIDE WORKLOAD_WIDTH
+#define WORKLOAD_FORMAT 1
+#endif
+static const model_frame frame = {workload_pixels, WORKLOAD_WIDTH, WORKLOAD_HEIGHT, WORKLOAD_STRIDE, WORKLOAD_FORMAT};
 
 #ifdef WORKLOAD_BOXES
 static model_box boxes[WORKLOAD_BOXES + 1];
 static size_t count;
 
-static void run_whole(void)
+static void run_whole(void) { model_detect(&frame, NULL, boxes, WORKLOAD_BOXES + 1, &count, scratch, sizeof scratch); }
+
+/* Every candidate is checked, and not only those that reach the threshold. */
+static void run_deepest(void)
 {
     model_options options = MODEL_DEFAULTS;
     options.threshold = 0;
     model_detect(&frame, &options, boxes, WORKLOAD_BOXES + 1, &count, scratch, sizeof scratch);
 }
-#define run_deepest run_whole
 
 static int wrong_boxes(void)
 {
+    const int32_t *found = (const int32_t *)(const void *)boxes;
     int wrong = count != WORKLOAD_BOXES;
-    for (size_t index = 0; !wrong && index < count; index++) {
-        const int32_t *expected = workload_boxes + 5 * index;
-        wrong = boxes[index].evidence != expected[0] || boxes[index].x != expected[1] || boxes[index].y != expected[2] ||
-                boxes[index].width != expected[3] || boxes[index].height != expected[4];
+    for (size_t index = 0; !wrong && index < count * sizeof *boxes / 4; index++) {
+        wrong = found[index] != workload_boxes[index];
     }
     return wrong;
 }
@@ -119,14 +124,15 @@ int main(void)
     int failures = model_self_test(scratch, sizeof scratch);
     sparsight_counter(); /* the first call may start the counter */
     report("stack", stack_bytes(run_deepest));
+#ifdef WORKLOAD_BOXES
+    failures += wrong_boxes();
+#endif
     report("nothing", fastest(run_nothing));
 #if COUNTS_INSTRUCTIONS
     report("nops", fastest(run_nops));
 #endif
     report("whole", fastest(run_whole));
-#ifdef WORKLOAD_BOXES
-    failures += wrong_boxes();
-#else
+#ifndef WORKLOAD_BOXES
     model_extract(&frame, &region, features, scratch, sizeof scratch);
     for (int index = 0; index < MODEL_FEATURES; index++) {
         values[index] = WORKLOAD_INPUT(features[index]);

@@ -1,0 +1,1 @@
+"""Models as TensorFlow Lite files in full int8."""
