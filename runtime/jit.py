@@ -119,6 +119,5 @@ def portable(primitive: Function) -> Function:
 
 def host_only(function: Function) -> Function:
     """A kernel whose calls are left out of the exported C."""
-    compiled: Any = inlined(function)
-    compiled.host_only = True
-    return cast(Function, compiled)
+    function.host_only = True  # type: ignore[attr-defined]
+    return function

@@ -142,9 +142,11 @@ class Expressions:
                 if constant is None:
                     return Code(f"(float){self.number(argument).within(UNARY)}", FLOAT, UNARY)
                 return Code(float_literal(constant), FLOAT, UNARY)
-            case "quotient", [_, _]:
+            case "quotient" | "remainder", [_, _]:
                 dividend, divisor = self._alike(node, arguments)
-                return Code(f"{dividend.within(13)} / {divisor.within(UNARY)}", INT, 13)
+                return Code(
+                    f"{dividend.within(13)} {'/' if name == 'quotient' else '%'} {divisor.within(UNARY)}", INT, 13
+                )
             case ("min" | "max", [_, _]) | ("abs", [_]):
                 codes = self._alike(node, arguments)
                 kind = codes[0].kind

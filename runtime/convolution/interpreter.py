@@ -1,6 +1,6 @@
 """What a convolutional detector computes, in plain NumPy. The kernels and the exported C give the same bits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from sparsight.runtime.convolution.card import (
     LEAST_LOGIT,
-    MAX_FRAME_SIDE,
     OVERLAP_ONE,
     SUBPIXELS,
     ConvCard,
     least_logit,
 )
 from sparsight.runtime.convolution.network import BOX_CHANNELS, PATCH, ConvNetwork, Layer
+from sparsight.runtime.frames import MAX_FRAME_SIDE
 
 Array = NDArray[Any]
 
@@ -152,27 +152,41 @@ def suppressed(rows: Array, overlap: float) -> Array:
     return np.array(kept, np.int32).reshape(-1, 6)
 
 
-def detect(
+def boxes(
     network: ConvNetwork,
     card: ConvCard,
-    frame: Sequence[Array],
-    threshold: float | None = None,
+    size: tuple[int, int],
+    levels: Callable[[Pass], Sequence[Array]],
+    threshold: float | Sequence[float] | None = None,
     *,
     min_size: int | None = None,
-    max_size: int = MAX_FRAME_SIDE,
+    max_size: int | None = None,
     band: tuple[int, int] | None = None,
 ) -> Array:
-    """Rows as of `candidates`, best first, from a frame's `planes`. Boxes touch the rows of `band`."""
-    size = frame[0].shape[1], frame[0].shape[0]
-    min_size, band = card.min_size if min_size is None else min_size, band or (0, size[1])
-    found = []
-    for one in passes(network, card, size, (min_size, max_size), band):
-        first = patches(frame, one.width, one.height)[:, one.top // PATCH : -(-one.bottom // PATCH)]
-        values = tensors(network, first)
-        found += [candidates(values[at], network.strides[at], len(card.classes), one, size) for at in network.levels]
+    """Rows as of `candidates`, best first, where `levels` runs the network. Boxes touch the rows of `band`."""
+    min_size = card.min_size if min_size is None else min_size
+    max_size = MAX_FRAME_SIDE if max_size is None else max_size
+    band = band or (0, size[1])
+    found = [
+        candidates(level, network.strides[tensor], len(card.classes), one, size)
+        for one in passes(network, card, size, (min_size, max_size), band)
+        for tensor, level in zip(network.levels, levels(one), strict=True)
+    ]
     rows = suppressed(np.vstack(found), card.overlap)
     logit, class_id, _, top, _, bottom = rows.T
-    least = np.array([least_logit(own if threshold is None else threshold) for own in card.thresholds])
+    thresholds = np.broadcast_to(card.thresholds if threshold is None else threshold, len(card.classes))
+    least = np.array([least_logit(one) for one in thresholds.tolist()])
     sized = (bottom - top >= min_size * SUBPIXELS) & (bottom - top <= max_size * SUBPIXELS)
     touching = (bottom >= band[0] * SUBPIXELS) & (top <= band[1] * SUBPIXELS)
     return np.asarray(rows[(logit >= least[class_id]) & sized & touching])
+
+
+def detect(network: ConvNetwork, card: ConvCard, frame: Sequence[Array], *threshold: Any, **limits: Any) -> Array:
+    """The `boxes` in a frame's `planes`."""
+
+    def levels(one: Pass) -> list[Array]:
+        first = patches(frame, one.width, one.height)[:, one.top // PATCH : -(-one.bottom // PATCH)]
+        values = tensors(network, first)
+        return [values[tensor] for tensor in network.levels]
+
+    return boxes(network, card, (frame[0].shape[1], frame[0].shape[0]), levels, *threshold, **limits)

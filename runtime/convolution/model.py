@@ -1,7 +1,6 @@
 """A convolutional detector: a network with all that running and exporting it needs."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Self
 
@@ -24,7 +23,7 @@ class ConvolutionModel(Model):
 
     family = "convolution"
     card_type = ConvCard
-    formats = ("bgr", "grey", "rgb", "bgra", "rgba", "rgb565", "rgb565be", "yuyv", "uyvy", "nv12", "nv21")
+    formats = ("bgr", "grey", "rgb", "bgra", "rgba", "rgb565", "yuyv", "uyvy", "nv12", "nv21")
     adjustable = ("frame", "min_size")
 
     def __post_init__(self) -> None:
@@ -80,10 +79,6 @@ class ConvolutionModel(Model):
     @property
     def usual_size(self) -> tuple[int, int]:
         return self.card.frame
-
-    @functools.cached_property
-    def steps(self) -> tuple[str, ...]:
-        return ("pixels", *(f"stride {stride}" for stride in sorted(set(self.network.strides))), "boxes")
 
     def min_sizes(self, width: int, height: int) -> tuple[int, int]:
         return 0, self.card.min_size

@@ -137,7 +137,7 @@ class Layer:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ConvNetwork:
-    """Tensor 0 is the frame's patches, and layer `i` writes tensor `i + 1`. `levels` are the tensors that hold boxes."""
+    """Tensor 0 is the frame's patches, and layer `i` writes tensor `i + 1`. The tensors of `levels` hold boxes."""
 
     layers: tuple[Layer, ...]
     levels: tuple[int, ...]

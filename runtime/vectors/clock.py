@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from sparsight.runtime.jit import host_only
+from sparsight.runtime.jit import host_only, inlined
+from sparsight.runtime.vectors.merging import merged
 from sparsight.runtime.vectors.subset import I32, i32
 
 
@@ -23,9 +24,20 @@ def _ticks(_: Any) -> Any:
 
 
 @host_only
+@inlined
 def lap(spent: I32, part: int) -> None:
     """Charge the ticks since the last lap to `part`. The last entry holds that moment; an empty array times nothing."""
     if len(spent) > 0:
         now = i32(_ticks() >> 2)
         spent[part] += i32(now - spent[-1])
         spent[-1] = now
+
+
+@host_only
+@merged
+def charge(spent: I32, part: int) -> None:
+    """As `lap`, through a pointer. spent[0] is 0 to time nothing, spent[1] is the last moment, and parts follow."""
+    if spent[0] != 0:
+        now = i32(_ticks() >> 2)
+        spent[2 + part] += i32(now - spent[1])
+        spent[1] = now

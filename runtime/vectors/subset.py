@@ -27,3 +27,13 @@ def quotient(_: Any, dividend: Any, divisor: Any) -> Any:
         return builder.sdiv(*arguments)
 
     return types.int32(types.int32, types.int32), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def remainder(_: Any, dividend: Any, divisor: Any) -> Any:
+    """What `quotient` leaves, as C's `%`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.srem(*arguments)
+
+    return types.int32(types.int32, types.int32), generate

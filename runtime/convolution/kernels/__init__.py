@@ -1,0 +1,1 @@
+"""A convolutional detector in the kernel subset, from a camera's rows to boxes."""

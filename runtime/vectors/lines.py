@@ -1,0 +1,204 @@
+"""Row primitives that turn a camera's rows into scaled lines of Y, Cb and Cr.
+
+None reads past a camera's row. In our own lines, bodies may read up to OVERREAD bytes further.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from llvmlite import ir
+
+from sparsight.runtime.vectors.emitter import BYTE, HALF, HALVES, LANES, WORD, WORDS, Emitter, Value, emitted
+from sparsight.runtime.vectors.subset import I8, U8, U16, i32
+
+LINE_ALIGN = 32  # lines are blended in multiples of this many bytes
+COLUMN_BITS = 6  # the weights of a scaled pixel's columns sum to 1 << this
+ROW_BITS = 8
+
+# JPEG's matrix, times 1 << COLOUR_BITS
+COLOUR_BITS = 7
+Y_RED, Y_GREEN, Y_BLUE = 38, 75, 15
+CB_RED, CB_GREEN, CB_BLUE = -22, -42, 64
+CR_RED, CR_GREEN, CR_BLUE = 64, -54, -10
+Y_BIAS = 64
+C_BIAS = 16447  # 128, and the most rounding that stays below 256
+_MATRIX = np.array([[Y_RED, Y_GREEN, Y_BLUE, 0], [CB_RED, CB_GREEN, CB_BLUE, 0], [CR_RED, CR_GREEN, CR_BLUE, 0]], "i1")
+
+
+def _pick_bytes(emit: Emitter, out: Value, source: Value, step: Value, count: Value) -> None:
+    done = emit.variable(emit.constant(0))
+    for known in 1, 2, 4:
+        covered = count - int(known > 1)  # the bytes after the last pixel may not exist
+        size = 4 * LANES // known
+        with emit.when(step.compared("==", known) & covered.compared(">=", size)):
+            with emit.covering(covered, size) as x:
+                (out + x).store((source + x * known).load(ir.VectorType(ir.IntType(8 * known), size)).to(BYTE))
+            done.store(covered)
+    with emit.when(done.load().compared("<", count)):
+        emit.portable(out + done.load(), source + done.load() * step, step, count - done.load())
+
+
+@emitted(_pick_bytes)
+def pick_bytes(out: U8, source: U8, step: int, count: int) -> None:
+    """Copy `count` bytes that lie `step` apart."""
+    for x in range(count):
+        out[x] = source[x * step]
+
+
+def _convert(emit: Emitter, words_at: Callable[[Value], Value], red_first: Value, *arguments: Value) -> None:
+    """An even count of pixels, which `words_at` gives one to a word."""
+    luma, cb, cr, count, coloured = arguments
+    rgb, bgr = (_MATRIX[:, order].copy().view("<i4").ravel().tolist() for order in ([0, 1, 2, 3], [2, 1, 0, 3]))
+    rows = [count.new(emit.builder.select(red_first.ir, WORDS(rgb[row]), WORDS(bgr[row]))) for row in range(3)]
+
+    def weighed(words: Value, row: int) -> Value:
+        return (emit.dot(emit.constant(C_BIAS if row else Y_BIAS, WORDS), words, rows[row]) >> COLOUR_BITS).to(BYTE)
+
+    with emit.covering(count, 2 * LANES) as x:
+        first, second = words_at(x), words_at(x + LANES)
+        (luma + x).store(weighed(first, 0))
+        (luma + x + LANES).store(weighed(second, 0))
+        with emit.when(coloured.compared("!=", 0)):
+            even = first.pick(range(0, 2 * LANES, 2), second)
+            (cb + (x >> 1)).store(weighed(even, 1))
+            (cr + (x >> 1)).store(weighed(even, 2))
+
+
+def _vector_count(count: Value) -> Value:
+    return count & -2 & count.compared(">=", 2 * LANES).to(count.type, signed=True)
+
+
+def _convert_rgb(emit: Emitter, *arguments: Value) -> None:
+    luma, cb, cr, pixels, step, red, count, coloured = arguments
+    done = _vector_count(count)
+    for known in 3, 4:
+
+        def words_at(x: Value, size: int = known) -> Value:
+            order = (size * lane + min(byte, size - 1) for lane in range(LANES) for byte in range(4))
+            return (pixels + x * size).load(ir.VectorType(BYTE, size * LANES)).pick(order).view(WORDS)
+
+        with emit.when(step.compared("==", known)):
+            _convert(emit, words_at, red.compared("==", 0), luma, cb, cr, done, coloured)
+    with emit.when(done.compared("<", count)):
+        half = done >> 1
+        emit.portable(luma + done, cb + half, cr + half, pixels + done * step, step, red, count - done, coloured)
+
+
+@emitted(_convert_rgb)
+def convert_rgb(luma: U8, cb: U8, cr: U8, pixels: U8, step: int, red: int, count: int, coloured: int) -> None:
+    """Pixels of 3 or 4 bytes, of which red is byte 0 or 2. If `coloured`, the even ones also give chroma."""
+    for x in range(count):
+        pixel = pixels[x * step :]
+        r = i32(pixel[red])
+        g = i32(pixel[1])
+        b = i32(pixel[2 - red])
+        luma[x] = (Y_RED * r + Y_GREEN * g + Y_BLUE * b + Y_BIAS) >> COLOUR_BITS
+        if coloured > (x & 1):
+            cb[x >> 1] = (CB_RED * r + CB_GREEN * g + CB_BLUE * b + C_BIAS) >> COLOUR_BITS
+            cr[x >> 1] = (CR_RED * r + CR_GREEN * g + CR_BLUE * b + C_BIAS) >> COLOUR_BITS
+
+
+def _convert_565(emit: Emitter, *arguments: Value) -> None:
+    luma, cb, cr, pixels, high, count, coloured = arguments
+
+    def words_at(x: Value) -> Value:
+        pairs = (pixels + x * 2).load(ir.VectorType(HALF, LANES)).to(WORD)
+        packed = (pairs | pairs << 16) >> (high * -8 + 8)
+        return (packed >> 8 & 0xF8) | (packed << 5 & 0xFC00) | (packed << 19 & 0xF80000)
+
+    done = _vector_count(count)
+    _convert(emit, words_at, emit.constant(1, ir.IntType(1)), luma, cb, cr, done, coloured)
+    with emit.when(done.compared("<", count)):
+        emit.portable(luma + done, cb + (done >> 1), cr + (done >> 1), pixels + done * 2, high, count - done, coloured)
+
+
+@emitted(_convert_565)
+def convert_565(luma: U8, cb: U8, cr: U8, pixels: U8, high: int, count: int, coloured: int) -> None:
+    """As `convert_rgb`, for pixels of 16 bits. Red is at the top of byte `high`, which is 0 or 1."""
+    for x in range(count):
+        upper = i32(pixels[2 * x + high])
+        lower = i32(pixels[2 * x + 1 - high])
+        r = upper & 248
+        g = ((upper << 5) | (lower >> 3)) & 252
+        b = (lower << 3) & 248
+        luma[x] = (Y_RED * r + Y_GREEN * g + Y_BLUE * b + Y_BIAS) >> COLOUR_BITS
+        if coloured > (x & 1):
+            cb[x >> 1] = (CB_RED * r + CB_GREEN * g + CB_BLUE * b + C_BIAS) >> COLOUR_BITS
+            cr[x >> 1] = (CR_RED * r + CR_GREEN * g + CR_BLUE * b + C_BIAS) >> COLOUR_BITS
+
+
+def _add_line(emit: Emitter, sums: Value, line: Value, weight: Value, count: Value, first: Value) -> None:
+    start = emit.constant(1 << (ROW_BITS - 1), HALVES)
+    with emit.loop(0, count, 2 * LANES) as x:
+        earlier = x.new(emit.builder.select(first.compared("!=", 0).ir, start.ir, (sums + x).load(HALVES).ir))
+        (sums + x).store(earlier + (line + x).load(ir.VectorType(BYTE, 2 * LANES)).to(HALF) * weight)
+
+
+@emitted(_add_line)
+def add_line(sums: U16, line: U8, weight: int, count: int, first: int) -> None:
+    """Add a weighted line to the sums, or if it is the `first` start them. `count` is a multiple of LINE_ALIGN."""
+    for x in range(count):
+        sums[x] = (1 << (ROW_BITS - 1) if first != 0 else i32(sums[x])) + weight * i32(line[x])
+
+
+def _round_line(emit: Emitter, line: Value, sums: Value, count: Value) -> None:
+    with emit.loop(0, count, 2 * LANES) as x:
+        (line + x).store((sums + x).load(HALVES).logical_shift(ROW_BITS).to(BYTE))
+
+
+@emitted(_round_line)
+def round_line(line: U8, sums: U16, count: int) -> None:
+    """The mean of the lines that `add_line` summed. `count` is a multiple of LINE_ALIGN."""
+    for x in range(count):
+        line[x] = i32(sums[x]) >> ROW_BITS
+
+
+def _resample_line(emit: Emitter, *arguments: Value) -> None:
+    out, line, starts, weights, count, words = arguments
+    half = emit.constant(1 << (COLUMN_BITS - 1), WORDS)
+    with emit.either(count.compared("<", LANES)) as (short, long):
+        with short:
+            emit.portable(*arguments)
+        with long, emit.either(words.compared("==", 1)) as (near, far):
+            with near, emit.covering(count, LANES) as x:
+                sums = emit.dot(half, emit.permute(line, starts + x), (weights + x * 4).load(WORDS))
+                (out + x).store((sums >> COLUMN_BITS).to(BYTE))
+            with far, emit.covering(count, LANES) as x:
+                total = emit.variable(half)
+                with emit.loop(0, words) as word:
+                    values = emit.gather(line + word * 4, starts + x)
+                    total.store(emit.dot(total.load(), values, (weights + (word * count + x) * 4).load(WORDS)))
+                (out + x).store((total.load() >> COLUMN_BITS).to(BYTE))
+
+
+@emitted(_resample_line)
+def resample_line(out: U8, line: U8, starts: U16, weights: I8, count: int, words: int) -> None:
+    """Each pixel is a weighted mean of 4 * `words` from its start. Weights are [word][pixel][4], and none is negative.
+
+    With one word, each start is 0 to 4 past the last.
+    """
+    for x in range(count):
+        total = 1 << (COLUMN_BITS - 1)
+        for word in range(words):
+            value = line[i32(starts[x]) + 4 * word :]
+            weight = weights[4 * (word * count + x) :]
+            total += weight[0] * i32(value[0]) + weight[1] * i32(value[1])
+            total += weight[2] * i32(value[2]) + weight[3] * i32(value[3])
+        out[x] = total >> COLUMN_BITS
+
+
+def _weave_lines(emit: Emitter, out: Value, upper: Value, lower: Value, count: Value) -> None:
+    order = [half // 2 + half % 2 * LANES for half in range(2 * LANES)]
+    with emit.loop(0, count, LANES) as x:
+        first, second = ((line + x * 2).load(ir.VectorType(HALF, LANES)) for line in (upper, lower))
+        emit.store_words(out + x * 4, first.pick(order, second).view(WORDS), count - x)
+
+
+@emitted(_weave_lines)
+def weave_lines(out: U8, upper: U8, lower: U8, count: int) -> None:
+    """Each 2x2 square of two lines as one of `count` words."""
+    for x in range(count):
+        out[4 * x] = upper[2 * x]
+        out[4 * x + 1] = upper[2 * x + 1]
+        out[4 * x + 2] = lower[2 * x]
+        out[4 * x + 3] = lower[2 * x + 1]
