@@ -10,6 +10,7 @@ import typer
 
 from sparsight.commands import (
     classify,
+    count,
     data,
     demo,
     detect,
@@ -17,6 +18,7 @@ from sparsight.commands import (
     export,
     front,
     grow,
+    label,
     measure,
     optimize,
     quickstart,
@@ -40,6 +42,7 @@ app = typer.Typer(
 )
 for module in (
     quickstart,
+    label,
     data,
     optimize,
     front,
@@ -51,6 +54,7 @@ for module in (
     measure,
     classify,
     detect,
+    count,
     demo,
     grow,
     study,

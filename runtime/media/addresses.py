@@ -8,7 +8,8 @@ HIDDEN = "***"
 _SCHEME = re.compile(r"\s*(?:[a-z][\w+.-]*(?::?//+|:/|[:;][/\\]{2,})|:?//+)", re.IGNORECASE)
 _HOST = re.compile(r"(\[[\da-f:.%]+\]|[\w.-]+)(:\d{1,5})?(?=/|$)", re.IGNORECASE)
 _LOCAL_PATH = re.compile(r"\.{0,2}[/\\](?![/\\])|[a-z]:[/\\]", re.IGNORECASE)
-_PRIVATE = re.compile(r"^[^/]*:.*@|\?.*=|(pass(w(or)?d)?|pwd?|token|key)=", re.IGNORECASE | re.DOTALL)
+_PRIVATE = re.compile(r"^[^/]*:.*@|\?.*=|[/\s].*(pass(w(or)?d)?|pwd?|token|key)=", re.IGNORECASE | re.DOTALL)
+_POINTS = re.compile(r"[^=@/]*=([^,a-z=]*,){3}[^a-z=]*", re.IGNORECASE)  # a named line, such as "north pass=1,2,3,4"
 _SETTINGS = re.compile(r"[?#]|/[^/?#]*[=&;]")  # some cameras take the password in the path: /user=a&password=b
 
 _concealed: dict[str, str] = {}
@@ -20,7 +21,7 @@ def is_pipeline(text: str) -> bool:
 
 def is_address(text: str) -> bool:
     """Whether this is a URL or a pipeline, however mistyped, and not a file's name."""
-    if _LOCAL_PATH.match(text) or _exists(text):
+    if _LOCAL_PATH.match(text) or _POINTS.fullmatch(text) or _exists(text):
         return False
     return bool("://" in text or is_pipeline(text) or _PRIVATE.search(text) or (_SCHEME.match(text) and "@" in text))
 

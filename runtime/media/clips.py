@@ -44,6 +44,7 @@ class Clip(Source):
         self._location, self.name, self._forced_rate, self._notify = location, name, rate, notify
         self._unread: InputContainer | None = self._open()  # a pipe can be opened only once
         self.rate = rate or frame_rate(self._stream(self._unread))
+        self.seconds = (self._unread.duration or 0) / av.time_base or None
 
     def _open(self) -> InputContainer:
         unreadable = f"cannot read {self.name}: it is neither an image nor a video, or it is damaged"

@@ -31,8 +31,8 @@ MAX_DRIFT = 2.0  # seconds between a stream's clock and ours, beyond which ours 
 TRY_A_FILE = "To try a file: sparsight demo --source clip.mp4. `sparsight quickstart` makes one"
 
 _SCHEMES = "rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "rtp", "udp", "tcp", "file"
-# TCP loses no packets and passes firewalls. A short probe is enough, since the decoder learns the size by itself.
-_OPTIONS = {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
+_OPTIONS = {"analyzeduration": "500000"}  # a short probe is enough, since the decoder learns the size by itself
+_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp"}  # TCP loses no packets, and passes firewalls
 _REFUSALS = av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError
 _CAUSES: dict[type[Exception] | tuple[type[Exception], ...], str] = {
     _REFUSALS: "it refuses the user name or password",
@@ -95,7 +95,8 @@ class Stream:
 
     def _connect(self) -> InputContainer:
         try:
-            container = av.open(self._address, container_options=_OPTIONS, timeout=(OPEN_TIMEOUT, READ_TIMEOUT))
+            options = _OPTIONS | (_RTSP_OPTIONS if self._address.startswith("rtsp") else {})
+            container = av.open(self._address, container_options=options, timeout=(OPEN_TIMEOUT, READ_TIMEOUT))
         except av.FFmpegError as error:  # its text holds the whole address
             raise Outage.of(error) from None
         if not container.streams.video or not container.streams.video[0].codec_context:

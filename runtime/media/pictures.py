@@ -25,6 +25,7 @@ class Source:
 
     name: str  # holds no secret
     rate = DEFAULT_RATE
+    seconds: float | None = None  # its length, where a video states one
     live = False
     stills = False  # separate images, which need not follow one another
     waiting = False  # a live source has no picture yet, or is lost

@@ -13,7 +13,7 @@ from sparsight.runtime.media.pictures import DEFAULT_RATE, Notify, Picture, Sour
 from sparsight.runtime.media.recording import writing_video as writing_video
 
 
-def _natural_order(path: Path) -> list[list[str | int]]:
+def natural_order(path: Path) -> list[list[str | int]]:
     """frame2 comes before frame10."""
     return [
         [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", part))]
@@ -26,7 +26,7 @@ class Images(Source):
 
     def __init__(self, path: Path, rate: float | None) -> None:
         self.name, self.rate, self.stills = str(path), rate or DEFAULT_RATE, rate is None
-        self._paths = sorted(images_in(path), key=_natural_order) if path.is_dir() else [path]
+        self._paths = sorted(images_in(path), key=natural_order) if path.is_dir() else [path]
         require(self._paths, f"{path} has no images")
 
     def __iter__(self) -> Iterator[Picture]:

@@ -1,99 +1,204 @@
-"""Light tracking: confirm objects over frames, smooth their boxes, and keep their ids."""
+"""Following objects from frame to frame: confirming them, smoothing their boxes and keeping their ids."""
 
-import dataclasses
-import itertools
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.runtime.detections import Boxes, Detections, areas, intersections, ious
-from sparsight.runtime.detector import BaseDetector
-from sparsight.runtime.errors import require
+from sparsight.runtime.detections import Boxes, Detections
+from sparsight.runtime.detector import BaseDetector, Threshold
+from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.frames import LAYOUTS, MAX_FRAME_SIDE
+from sparsight.runtime.jit import kernel
+from sparsight.runtime.tracking.fixed_point import SUBPIXELS, WHOLE
+from sparsight.runtime.tracking.lives import UNTIMED_MS, track_frame
+from sparsight.runtime.tracking.stillness import Stillness
+from sparsight.runtime.tracking.tables import (
+    BOX_CLASS,
+    BOX_LENGTH,
+    BOX_SCORE,
+    BOX_X,
+    HIDDEN,
+    MAX_PLACE,
+    SCENE_LENGTH,
+    SHOWN,
+    SLOTS_USED,
+    TRACK_CLASS,
+    TRACK_ID,
+    TRACK_LENGTH,
+    TRACK_SCORE,
+    TRACK_STATE,
+    TRACK_WIDTH,
+    TRACK_X,
+    Tracking,
+)
+from sparsight.runtime.vectors.subset import I32
 
-MATCH_IOU = 0.3
-CONFIRMATIONS = 3  # sightings before a track is shown
-PATIENCE, COASTING = 12, 3  # frames without a sighting: a track is kept for the first, and shown for the second
-SUSTAIN = 0.4  # a track lives on with this share of the score that starts one
-DOUBLE_SHARE, DOUBLE_ODDS = 0.4, 3  # a box that shares this much with one so many times surer is the same object
-POSITION_GAIN, SIZE_GAIN, SPEED_GAIN = 0.7, 0.35, 0.15
+RESCAN_MS = 1000  # a picture that seems unchanged is scanned this often anyway, for what is too faint to tell
+MAX_ELAPSED_MS = 1 << 30
 
 
-@dataclasses.dataclass
-class _Track:
-    centre: NDArray[np.float64]
-    size: NDArray[np.float64]
-    score: float
-    speed: NDArray[np.float64] = dataclasses.field(default_factory=lambda: np.zeros(2))
-    id: int = 0
-    seen: int = 1
-    missed: int = 0
-
-    def correct(self, box: Boxes, score: float) -> None:
-        surprise = box[:2] + box[2:] / 2 - self.centre
-        self.centre += POSITION_GAIN * surprise
-        self.speed += SPEED_GAIN * surprise
-        self.size += SIZE_GAIN * (box[2:] - self.size)
-        self.score, self.seen, self.missed = (self.score + score) / 2, self.seen + 1, 0
+def integer_thresholds(thresholds: Sequence[float]) -> I32:
+    return np.array([max(math.floor(threshold * WHOLE), 1) for threshold in thresholds], np.int32)
 
 
-def _boxes(tracks: list[_Track]) -> Boxes:
-    return np.array([[*(track.centre - track.size / 2), *track.size] for track in tracks]).reshape(-1, 4)
+@kernel
+def _track_boxes(
+    tracking: Tracking,
+    xywh: Boxes,
+    score: NDArray[np.float64],
+    class_id: NDArray[np.int64],
+    width: int,
+    height: int,
+    elapsed_ms: int,
+) -> int:
+    """Returns the number of tracks to show, or -1 for boxes that cannot be tracked."""
+    for index in range(len(score)):
+        box = tracking.boxes[index * BOX_LENGTH :]
+        if not (0 <= score[index] <= 1 and 0 <= class_id[index] < len(tracking.thresholds)):
+            return -1
+        for column in range(4):
+            if not math.isfinite(xywh[index, column]):
+                return -1
+            box[BOX_X + column] = np.rint(min(max(xywh[index, column] * SUBPIXELS, -MAX_PLACE), MAX_PLACE))
+        box[BOX_SCORE] = score[index] * WHOLE
+        box[BOX_CLASS] = class_id[index]
+    track_frame(tracking, len(score), width, height, elapsed_ms)
+    shown = 0
+    for slot in range(tracking.scene[SLOTS_USED]):
+        shown += tracking.tracks[slot * TRACK_LENGTH + TRACK_STATE] == SHOWN
+    return shown
 
 
-def _doubles(found: Detections) -> NDArray[np.bool_]:
-    odds, sizes = found.score / np.maximum(1 - found.score, 1e-9), areas(found.xywh)
-    touching = intersections(found.xywh, found.xywh) > DOUBLE_SHARE * np.minimum.outer(sizes, sizes)
-    return np.asarray((touching & (odds > DOUBLE_ODDS * odds[:, None])).any(axis=1))
+@kernel
+def _copy_tracks(scene: I32, tracks: I32, least_state: int, values: Boxes, labels: NDArray[np.int64]) -> int:
+    """Rows of box and score, and rows of id and class. Returns their number."""
+    count = 0
+    for slot in range(scene[SLOTS_USED]):
+        track = tracks[slot * TRACK_LENGTH :]
+        if track[TRACK_STATE] >= least_state:
+            for axis in range(2):
+                values[count, axis] = (track[TRACK_X + axis] - (track[TRACK_WIDTH + axis] >> 1)) / SUBPIXELS
+                values[count, axis + 2] = track[TRACK_WIDTH + axis] / SUBPIXELS
+            values[count, 4] = track[TRACK_SCORE] / WHOLE
+            labels[count, 0] = track[TRACK_ID]
+            labels[count, 1] = track[TRACK_CLASS]
+            count += 1
+    return count
 
 
 class Tracker:
     """Follows one stream. With `every` above 1, it scans only every so many frames and checks its tracks in between."""
 
-    def __init__(self, detector: BaseDetector, *, every: int = 1, threshold: float | None = None, **scan: Any) -> None:
+    def __init__(
+        self,
+        detector: BaseDetector,
+        *,
+        every: int = 1,
+        threshold: Threshold | None = None,
+        skip_unchanged: bool = True,
+        **scan: Any,
+    ) -> None:
         """`scan` has further arguments of `Detector.detect`."""
         require(every >= 1, f"a scan is needed every 1 or more frames, but got {every}")
         self.detector, self.threshold, self._every, self._scan = detector, threshold, every, scan
-        self._tracks: list[_Track] = []
-        self._ids, self._frames, self._shape = itertools.count(1), 0, (0, 0)
+        self.scanned = False  # whether the last frame was scanned whole
+        self.frames = 0
+        self.tracking = Tracking(np.zeros(SCENE_LENGTH, np.int32), *np.zeros((4, 0), np.int32), slots=0)
+        # Another's detector may depend on more than the pixels.
+        self._stillness = Stillness() if skip_unchanged and isinstance(detector, BaseDetector) else None
+        self._last_scan: Detections | None = None
+        self._scanned_with: tuple[Any, ...] = ()
+        self._frames_since_scan = self._ms_since_scan = 0
+        self._clock_ms: int | None = None
+        self._thresholds: tuple[float, ...] = ()
 
-    def update(self, image: NDArray[Any]) -> Detections:
-        """The confirmed tracks, after this frame."""
-        if image.shape[:2] != self._shape:  # old boxes mean nothing at a new resolution
-            self._tracks, self._frames, self._shape = [], 0, image.shape[:2]
-        threshold = self.detector.threshold if self.threshold is None else self.threshold
-        for track in self._tracks:
-            track.centre += track.speed
-            track.speed *= 0.7 if track.missed else 1
-            track.missed += 1
-        if self._frames % self._every == 0:
-            found = self.detector.detect(image, SUSTAIN * threshold, **self._scan)
+    def update(self, image: NDArray[Any], time: float | None = None) -> Detections:
+        """The confirmed tracks, after this frame. `time` is the frame's, in seconds from any origin."""
+        image = np.asarray(image)
+        require(image.ndim >= 2, "a frame is an array with two or three axes")
+        elapsed_ms = self._tick(time)
+        found = self._look(image, elapsed_ms)
+        planar = LAYOUTS[self._scan.get("format") or "grey"].block[1] > 1
+        return self._follow(found, image.shape[1], len(image) * 2 // 3 if planar else len(image), elapsed_ms)
+
+    def follow(self, found: Detections, size: tuple[int, int], time: float | None = None) -> Detections:
+        """As `update`, from the boxes of a frame of this width and height. Give weak boxes too: they help."""
+        return self._follow(found, int(size[0]), int(size[1]), self._tick(time))
+
+    def _read_thresholds(self) -> None:
+        if isinstance(self.detector, BaseDetector):
+            thresholds = self.detector.class_thresholds(self.threshold)
         else:
-            found = self.detector.refine(image, _boxes(self._tracks))
-            found = found[found.score > max(SUSTAIN * threshold, 0)]
-        self._frames += 1
-        self._assign(found, threshold)
-        self._tracks = [track for track in self._tracks if track.missed <= (PATIENCE if track.id else 1)]
-        for track in self._tracks:
-            track.id = track.id or (next(self._ids) if track.seen >= CONFIRMATIONS else 0)
-        shown = sorted(
-            (track for track in self._tracks if track.id and track.missed <= COASTING), key=lambda track: -track.score
-        )
-        scores, ids = np.array([track.score for track in shown]), np.array([track.id for track in shown], np.int64)
-        return dataclasses.replace(found, xywh=_boxes(shown), score=scores, track=ids)
+            thresholds = (self.detector.threshold if self.threshold is None else self.threshold,)
+        if thresholds != self._thresholds:
+            if len(thresholds) != len(self._thresholds):  # tracks of another model's classes
+                self.tracking.scene[SLOTS_USED] = 0
+            self._thresholds = thresholds
+            self.tracking = self.tracking._replace(thresholds=integer_thresholds(thresholds))
 
-    def _assign(self, found: Detections, threshold: float) -> None:
-        """The oldest tracks choose first, so that a newcomer cannot take an id over."""
-        overlaps = ious(_boxes(self._tracks), found.xywh)
-        free = ~_doubles(found)
-        for track, row in zip(self._tracks, overlaps, strict=True):
-            usable = free & (row >= MATCH_IOU) & (found.score >= (0 if track.id else threshold * (1 + SUSTAIN) / 2))
-            if usable.any():
-                best = np.argmax(usable * row * found.score)
-                track.correct(found.xywh[best], float(found.score[best]))
-                free &= ious(found.xywh[[best]], found.xywh)[0] < 0.7  # two tracks that met on one object become one
-        starting = free & (found.score >= threshold) & (overlaps.max(axis=0, initial=0) < MATCH_IOU)
-        self._tracks += [
-            _Track(box[:2] + box[2:] / 2, box[2:].copy(), float(score))
-            for box, score in zip(found.xywh[starting], found.score[starting], strict=True)
-        ]
+    def _tick(self, time: float | None) -> int:
+        """Milliseconds since the last frame."""
+        self._read_thresholds()
+        if time is not None and not math.isfinite(time):
+            raise SparsightError(f"a frame's time is a number of seconds, but got {time}")
+        before, self._clock_ms = self._clock_ms, None if time is None else round(1000 * time)
+        if before is None or self._clock_ms is None:
+            return UNTIMED_MS
+        return min(self._clock_ms - before, MAX_ELAPSED_MS) if self._clock_ms >= before else MAX_ELAPSED_MS
+
+    def _look(self, image: NDArray[Any], elapsed_ms: int) -> Detections:
+        """An unchanged frame gets the last scan's boxes again, so whoever stands still keeps their track."""
+        self._frames_since_scan += 1
+        self._ms_since_scan += elapsed_ms
+        settings, last = (self.detector, image.shape), self._last_scan
+        stillness = self._stillness if image.dtype == np.uint8 else None
+        changed = stillness is None or stillness.changed(image) or self._ms_since_scan >= RESCAN_MS
+        self.scanned = settings != self._scanned_with or (changed and self._frames_since_scan >= self._every)
+        if last is None or self.scanned:
+            self._last_scan = self.detector.detect(image, 0.0, **self._scan)
+            self._scanned_with = settings
+            self._frames_since_scan = self._ms_since_scan = 0
+            if stillness:
+                stillness.keep()
+            return self._last_scan
+        if not changed:
+            return Detections(last.xywh, last.score, class_id=last.class_id)
+        boxes = self._tracks(HIDDEN, self.tracking.slots)[0][:, :4]
+        return self.detector.refine(image, boxes, format=self._scan.get("format"))
+
+    def _tracks(self, least_state: int, capacity: int) -> tuple[Boxes, NDArray[np.int64]]:
+        values, labels = np.empty((capacity, 5)), np.empty((capacity, 2), np.int64)
+        count = _copy_tracks(self.tracking.scene, self.tracking.tracks, least_state, values, labels)
+        return values[:count], labels[:count]
+
+    def _make_room(self, boxes: int) -> None:
+        """Each box may start a track."""
+        tracking = self.tracking
+        if len(tracking.cells) <= boxes:
+            tracking = tracking._replace(
+                boxes=np.zeros(2 * (boxes + 1) * BOX_LENGTH, np.int32), cells=np.zeros(2 * (boxes + 1), np.int32)
+            )
+        if tracking.slots < (needed := int(tracking.scene[SLOTS_USED]) + boxes):
+            tracks = np.pad(tracking.tracks, (0, (2 * needed - tracking.slots) * TRACK_LENGTH))
+            tracking = tracking._replace(tracks=tracks, slots=2 * needed)
+        self.tracking = tracking
+
+    def _follow(self, found: Detections, width: int, height: int, elapsed_ms: int) -> Detections:
+        if not (0 <= width <= MAX_FRAME_SIDE and 0 <= height <= MAX_FRAME_SIDE):
+            raise SparsightError(f"a frame is limited to {MAX_FRAME_SIDE} pixels a side, but got {width}x{height}")
+        xywh, score = np.array(found.xywh, np.float64, order="C").reshape(-1, 4), np.array(found.score, np.float64)
+        class_id = np.array(found.class_id, np.int64)
+        require(score.shape == class_id.shape == (len(xywh),), "each box needs one score and one class")
+        self._make_room(len(score))
+        shown = _track_boxes(self.tracking, xywh, score, class_id, width, height, elapsed_ms)
+        require(shown >= 0, "boxes must be finite, with scores from 0 to 1 and classes that the detector has")
+        self.frames += 1
+        values, labels = self._tracks(SHOWN, shown)
+        order = (-values[:, 4]).argsort(kind="stable")
+        values, labels = values.take(order, 0), labels.take(order, 0)
+        return Detections(
+            values[:, :4], values[:, 4], labels[:, 0], found.truncated, steps=found.steps, class_id=labels[:, 1]
+        )

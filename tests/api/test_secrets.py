@@ -43,7 +43,7 @@ def test_no_character_of_a_password_or_key_lets_it_show(scheme, password, key):
 
 
 def test_files_keep_their_names_and_addresses_stay_apart():
-    for name in "photos/me@2x.png", "what?.jpg", "C:\\clips\\a@b.mp4", "./12:30@lab", "45%:60%", "door=1,2,3,4":
+    for name in "photos/me@2x.png", "what?.jpg", "C:\\clips\\a@b.mp4", "./12:30@lab", "45%:60%", "north pass=1,2,3,4":
         assert shown_name(name) == name
     addresses = [f"rtsp://camera.test/live?channel={number}" for number in (1, 2)]
     names = list(map(conceal, addresses))
