@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import os
 import resource
 import shutil
@@ -8,7 +9,7 @@ import subprocess
 import msgspec
 import numpy as np
 import pytest
-from support import SPARSIGHT, eventually, interruptible, lfw_crops, needs, refusal, run
+from support import SPARSIGHT, eventually, interruptible, lfw_crops, needs, random_network, refusal, run
 
 import sparsight
 from sparsight import Classifier, Crops, Run, SparsightError
@@ -17,6 +18,7 @@ from sparsight.optimizer.search.folders import exclusive
 from sparsight.optimizer.windows.evolution import costs
 from sparsight.optimizer.windows.evolution.checkpoint import Checkpoint
 from sparsight.optimizer.windows.evolution.search import search
+from sparsight.optimizer.windows.evolution.settings import Settings
 from sparsight.runtime.windows.features import FaceFeatures
 from sparsight.runtime.windows.scorers import network_scores
 
@@ -251,3 +253,22 @@ def test_an_edited_checkpoint_is_called_damaged(keys, value, crops_file, run_fol
     dataclasses.replace(stored, info=info).save(tmp_path)
     with pytest.raises(SparsightError, match="damaged"):
         sparsight.optimize(crops_file, tmp_path, generations=12)
+
+
+def test_the_default_on_counted_connections_reaches_the_smallest_networks(crops_file, tmp_path):
+    front = sparsight.optimize(crops_file, tmp_path, **SMALL | {"generations": 0}).front
+    assert front[0].connections <= 3 and front[0].hidden == 0 and front[0].error_ext < 0.45
+
+
+@pytest.mark.parametrize("change", [0, 1, 2, 8, 9, 18])
+def test_a_clock_that_slows_at_any_moment_makes_no_network_look_quick(change, monkeypatch):
+    """The timers are scripted: the yardstick takes 100 ns and the network 50, until both slow by half."""
+    timing, bursts, times = costs.Costs(Settings(), FaceFeatures(), 1, None, map), itertools.count(), iter([50, 100])
+
+    def timer(tables):
+        own = next(times)
+        return lambda count: min(own * (1.5 if next(bursts) >= change else 1) for _ in range(count))
+
+    monkeypatch.setattr(timing._stopwatch, "network_timer", timer)
+    network = random_network(np.random.default_rng(0))
+    assert timing.time_network(network) == pytest.approx(timing.state.yardstick_ns / 2)

@@ -97,7 +97,8 @@ class SeededBreeder(Breeder):
     NOISY_SAMPLES = 30_000  # the training set is repeated with fresh noise up to this many
     FOUNDER_SAMPLES, CHILD_SAMPLES = 6000, 1200  # for each of `settings.epochs`
     RATE, DECAY = 0.02, 0.25
-    LEAST_RUNS = 6
+    LEAST_RUNS, LEAST_WEIGHTS = 6, 2  # of the smallest founder; the second where connections are counted
+    LINEAR_WEIGHTS = 24  # for each output: with so few, a hidden unit's two connections cost more than they gain
     REFERENCE_SHARE = 0.9  # the founders past this keep the reference's units, or the start's fields
     START_SPANS = 8  # for each unit that is kept of a given network
     RUN_FOUNDERS = 4  # where spans are quick, one founder in so many is still pruned by runs
@@ -116,7 +117,7 @@ class SeededBreeder(Breeder):
         return self.splits.tiles(*copies)
 
     def _learner(self, network: Network, rng: Rng) -> Learner:
-        return Learner(network, rng, self.DECAY, logits=network.outputs)
+        return Learner(network, rng, self.DECAY, network.outputs, 1 if self.settings.by_connections else RUN)
 
     def _scored(self, network: Network) -> Trained:
         """Networks fit the training set almost perfectly, so only validation samples count, and near misses a
@@ -130,23 +131,33 @@ class SeededBreeder(Breeder):
         return dataclasses.replace(network, weights=weights.astype(np.float32), activations=activations)
 
     def _runs(self, most: int, share: float) -> int:
-        least = min(self.LEAST_RUNS * self.splits.outputs, most / 4)
+        least = min(
+            (self.LEAST_WEIGHTS if self.settings.by_connections else self.LEAST_RUNS) * self.splits.outputs, most / 4
+        )
         return round(least * math.pow(most / least, share))
 
     def _new(self, share: float, spans: bool, rng: Rng) -> tuple[Network, int | None]:
         """An untrained founder, and the runs to prune it to. `share` goes from 0 for the smallest to 1."""
         inputs, outputs = self.splits.features.count, self.splits.outputs
         reference = self._rectified(self._fresh(rng), rng)
-        runs = self._runs(Learner(reference, rng).runs, share)
+        runs = self._runs(self._learner(reference, rng).runs, share)
         if self.settings.by_nodes:
             hidden = round(32**share)
         elif share >= self.REFERENCE_SHARE:
             return reference, runs
+        elif self.settings.by_connections:
+            hidden = (
+                0
+                if runs < self.LINEAR_WEIGHTS * outputs
+                else max(round(np.sqrt(runs) * rng.uniform(0.3, 0.6)), outputs)
+            )
         else:  # few wide units are faster than many narrow ones, and pruning finds their fields
             hidden = max(round(np.sqrt(runs) * rng.uniform(0.4, 0.9)), outputs)
         if spans:
             hidden, runs = ABREAST * max(round(hidden / ABREAST), 1), round(self.SPAN_GAIN * runs)
-        dense = self._rectified(one_hidden_layer(np.ones((hidden, inputs), bool), outputs, rng), rng)
+        dense = self._rectified(
+            one_hidden_layer(np.ones((hidden, inputs), bool), outputs, rng, shortcuts=not hidden), rng
+        )
         return dense, None if self.settings.by_nodes else runs
 
     def _from_start(self, start: Network, share: float, spans: bool, rng: Rng, samples: int) -> tuple[Network, int]:

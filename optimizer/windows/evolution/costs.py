@@ -23,7 +23,7 @@ from sparsight.runtime.windows.network import Network
 from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.tables import stand_in
 
-BURSTS = 8
+BURSTS = 9
 
 
 class CostState(msgspec.Struct, frozen=True):
@@ -120,10 +120,19 @@ class Costs:
         return self._times[shape]
 
     def time_network(self, network: Network) -> float:
-        """The clock speed moves with load and heat, so a fixed network is timed straight after, as a yardstick."""
+        """The clock speed moves with load and heat, so a fixed network is timed between the bursts, as a yardstick.
+
+        Selection keeps the luckiest of thousands of timings, and one that is too low then bars every true gain. So
+        each burst is held against the quicker of its two neighbours, and the median counts.
+        """
         tables = stand_in(Plan(network), self._settings.hardware, self._settings.precision)
         candidate, yardstick = map(self._stopwatch.network_timer, (tables, self._yardstick))
-        return candidate(BURSTS) / yardstick(BURSTS // 2) * self.state.yardstick_ns
+        before, ratios = yardstick(1), []
+        for _ in range(BURSTS):
+            own, after = candidate(1), yardstick(1)
+            ratios.append(own / min(before, after))
+            before = after
+        return statistics.median(ratios) * self.state.yardstick_ns
 
     def with_estimates(self, member: Member) -> Member:
         """Times for the front of a search that is still running."""

@@ -21,6 +21,7 @@ INPUT_PROBABILITY = 1 / 16
 JOG_PROBABILITY, JOG_SIGMA = 0.3, 0.01
 MAX_FIELD = 100
 ADD_SHARE, DELETE_SHARE = 0.01, 0.05
+MEASURED_SHARE = 0.4  # of the first probabilities, for the operators that a measured cost adds
 
 
 def draw_rank(count: int, uniform: float) -> int:
@@ -207,14 +208,22 @@ OPERATORS: dict[str, Operator] = {
 }
 
 
+def _for_measured_cost(probabilities: dict[str, float], settings: Settings) -> dict[str, float]:
+    """Time and flash fall only when a whole run or unit goes. The paper's operators for connections remove neither, so
+    their offspring are no cheaper, and selection never leaves the large networks."""
+    if settings.by_nodes or settings.by_connections:
+        return probabilities
+    kept = {name: (1 - MEASURED_SHARE) * probability for name, probability in probabilities.items()}
+    return kept | dict.fromkeys(["delete-node", "delete-run-P"], MEASURED_SHARE / 2)
+
+
 def initial_probabilities(settings: Settings) -> dict[str, float]:
     """The operators of a search. Each group has an equal share, which its operators divide equally."""
     if settings.method == "pr":
         return {}
     if settings.method == "seeded":
-        runs = ["add-run-P", "delete-run-P", "add-node-RF"] + ["delete-connection-P"] * settings.cost.startswith(
-            "connections"
-        )
+        grain = "connection" if settings.by_connections else "run"
+        runs = [f"add-{grain}-P", f"delete-{grain}-P", "add-node-RF"]
         names = ["delete-node", *(["add-node-dense"] if settings.by_nodes else runs), "jog-weights"]
         if settings.by_spans:
             names = ["add-span", "delete-span", "move-span", "add-group", "delete-group", "delete-run-P", "jog-weights"]
@@ -222,7 +231,7 @@ def initial_probabilities(settings: Settings) -> dict[str, float]:
     if settings.by_nodes:
         groups = [["add-connection"], ["delete-connection"], ["add-node"], ["delete-node"]]
     elif settings.task == "car":
-        return {"add-connection-P": 0.3, "delete-connection-P": 0.4, "add-node": 0.3}
+        return _for_measured_cost({"add-connection-P": 0.3, "delete-connection-P": 0.4, "add-node": 0.3}, settings)
     else:
         groups = [["add-connection-P"], ["delete-connection-P"], ["add-node"]]
     if settings.task == "face":
@@ -230,7 +239,7 @@ def initial_probabilities(settings: Settings) -> dict[str, float]:
             stem = group[0].removesuffix("-P")
             group.append(group[0].replace(stem, f"{stem}-RF"))
         groups.append(["jog-weights"])
-    return {name: 1 / (len(groups) * len(group)) for group in groups for name in group}
+    return _for_measured_cost({name: 1 / (len(groups) * len(group)) for group in groups for name in group}, settings)
 
 
 def apply_operators(network: Network, shape: tuple[int, int], names: Sequence[str], rng: Rng) -> Network:

@@ -63,7 +63,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     @property
     def by_nodes(self) -> bool:
         """Whether cost follows the hidden units, as in the paper's first scenario."""
-        return self.cost.startswith("hidden") or (self.hardware == "nodes" and not self.cost.startswith("connections"))
+        return self.cost.startswith("hidden") or (self.hardware == "nodes" and not self.by_connections)
+
+    @property
+    def by_connections(self) -> bool:
+        """Whether every single connection counts. The C pays for a whole run, and for each unit."""
+        return self.cost.startswith("connections")
 
     @property
     def by_spans(self) -> bool:

@@ -11,6 +11,7 @@ from sparsight.optimizer.windows.training.passes import Wiring, backward, forwar
 from sparsight.optimizer.windows.training.pruning import best_runs, best_span_edges, input_runs
 from sparsight.optimizer.windows.training.tiles import TILE, Tiles
 from sparsight.runtime.jit import inlined, kernel
+from sparsight.runtime.vectors.dots import RUN
 from sparsight.runtime.vectors.lanes import load, store
 from sparsight.runtime.vectors.subset import F32, f32
 from sparsight.runtime.windows.activations import LINEAR, LOGISTIC, fast_activate
@@ -66,16 +67,23 @@ def _steps(
 class Learner:
     """A network, untied, and Adam's averages, which outlive pruning. Its first `logits` outputs learn labels."""
 
-    def __init__(self, network: Network, rng: np.random.Generator, decay: float = 0.02, logits: int = 1) -> None:
+    def __init__(
+        self, network: Network, rng: np.random.Generator, decay: float = 0.02, logits: int = 1, run_length: int = RUN
+    ) -> None:
+        """Pruning removes `run_length` neighbouring weights at a time."""
         network = network.untied()
-        self.network, self._rng, self._decay, self._logits = network, rng, decay, logits
+        self.network = network
+        self._rng = rng
+        self._decay = decay
+        self._logits = logits
+        self._run_length = run_length
         self._moments = np.stack([np.zeros(network.connections), np.full(network.connections, 100.0)]).astype(
             np.float32
         )
 
     @property
     def runs(self) -> int:
-        return int(input_runs(self.network)[1].max(initial=-1)) + 1
+        return int(input_runs(self.network, self._run_length)[1].max(initial=-1)) + 1
 
     def learn(self, tiles: Tiles, samples: int, start_rate: float, end_rate: float) -> None:
         """The learning rate follows half a cosine."""
@@ -117,7 +125,10 @@ class Learner:
         by_node = np.bincount(network.sources, saliency, network.inputs + network.units)[network.inputs :]
         dropped = np.argsort(-by_node[: network.hidden], kind="stable")[hidden:]
         live = ~np.isin(network.targets, dropped) & ~np.isin(network.sources - network.inputs, dropped)
-        live &= (best_span_edges if spans else best_runs)(network, saliency * live, runs)
+        saliency = saliency * live
+        live &= (
+            best_span_edges(network, saliency, runs) if spans else best_runs(network, saliency, runs, self._run_length)
+        )
         kept = np.pad(live, (0, network.units), constant_values=True)
         starts = np.concatenate([[0], np.cumsum(live)])[network.starts]
         changes: dict[str, Any] = {

@@ -9,15 +9,17 @@ from sparsight.runtime.windows.network import MAX_NODES, Network
 Floats = NDArray[np.floating]
 
 
-def input_runs(network: Network) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def input_runs(network: Network, length: int = RUN) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The edges from inputs, and the run that each belongs to."""
     edges = np.flatnonzero(network.sources < network.inputs)
-    return edges, np.unique(network.targets[edges] * MAX_NODES + network.sources[edges] // RUN, return_inverse=True)[1]
+    return edges, np.unique(network.targets[edges] * MAX_NODES + network.sources[edges] // length, return_inverse=True)[
+        1
+    ]
 
 
-def best_runs(network: Network, saliency: Floats, runs: int) -> NDArray[np.bool_]:
+def best_runs(network: Network, saliency: Floats, runs: int, length: int = RUN) -> NDArray[np.bool_]:
     """For each edge: whether it joins two units, or lies in one of the most salient runs."""
-    edges, run_of_edge = input_runs(network)
+    edges, run_of_edge = input_runs(network, length)
     kept = np.ones(len(saliency), bool)
     kept[edges] = np.isin(run_of_edge, np.argsort(-np.bincount(run_of_edge, saliency[edges]), kind="stable")[:runs])
     return kept
