@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sparsight.optimizer.data.scenes import SPLITS
+from sparsight.optimizer.data.copies import original_name
+from sparsight.optimizer.data.formats import FORMAT_NAMES, contents
+from sparsight.optimizer.data.scenes import SPLITS, folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike, is_hidden
 from sparsight.runtime.media.images import images_in, read_image, to_grey
@@ -20,8 +22,23 @@ MAX_CLASSES, MAX_SAMPLES = 1024, 5_000_000
 MAX_NPZ_BYTES = 16 << 30
 MIN_FOLDER_GROUPS = 8  # fewer sub-folders than this are tidiness, and too few to split by
 BACKGROUND_NAME = re.compile(
-    r"non.*|not?[-_ ].*|not?(face|car)s?|neg(ative)?s?|backgrounds?|bg|others?|false|0|-1", re.IGNORECASE
+    r"non.*|(not?|without)[-_ ].*|not?(face|car)s?|no|neg(ative)?s?|backgrounds?|bg|others?|unknown|nothing|empty"
+    r"|rest|misc|noise|false|0|-1",
+    re.IGNORECASE,
 )
+_OBJECT_NAME = re.compile(r"(face|car|vehicle|object|target|pos(itive)?)s?|yes|true", re.IGNORECASE)
+
+
+def _object_among(first: str, second: str) -> str | None:
+    """Of two classes, the one that is the object, if their names tell."""
+    for tells in (
+        lambda name, other: re.fullmatch(rf"(non?|not|without)[-_ ]?{re.escape(name)}s?", other, re.IGNORECASE),
+        lambda _, other: BACKGROUND_NAME.fullmatch(other),
+        lambda name, _: _OBJECT_NAME.fullmatch(name),
+    ):
+        if bool(tells(first, second)) != bool(tells(second, first)):
+            return first if tells(first, second) else second
+    return None
 
 
 class _Files(Sequence[U8]):
@@ -45,6 +62,7 @@ class Crops:
     groups: NDArray[np.intp]  # crops of one group are never split apart
     parts: NDArray[np.intp] | None = None  # the user's own four parts: 0 to 3
     splits: NDArray[np.str_] | None = None  # or the user's own "train", "val" and "test"
+    object_known: bool = True  # False for two classes read from files, whose names do not tell which is the object
 
     def split_of(self, index: int) -> str:
         if self.parts is not None:
@@ -88,21 +106,25 @@ class Crops:
         own_parts = arrays.get("parts")
         require(own_parts is None or np.isin(own_parts, range(4)).all(), "parts must be 0, 1, 2 or 3")
         crops = cls(images, indices, names, np.unique(arrays["groups"], return_inverse=True)[1], own_parts)
-        backgrounds = [bool(BACKGROUND_NAME.fullmatch(name)) for name in names]
-        named_first = backgrounds == [False, False] and re.fullmatch(
-            r"(face|car|vehicle|pos(itive)?)s?", names[0].lower()
-        )
-        return crops.with_object(names[0]) if backgrounds == [False, True] or named_first else crops
+        return crops.with_object(_object_among(*names)) if len(names) == 2 else crops
 
-    def with_object(self, name: str) -> "Crops":
-        """Say which of two classes is the object, whose score a model gives."""
-        name = next((own for own in self.names if own.lower() == name.lower() and name not in self.names), name)
+    def with_object(self, name: str | None) -> "Crops":
+        """Say which of two classes is the object, whose score a model gives. None only checks that it is known."""
+        if name is None:
+            require(
+                self.object_known,
+                f"the names {' and '.join(map(repr, self.names))} do not tell which class is the object; "
+                "choose it with --class",
+            )
+            return self
+        name = next((own for own in self.names if folded(own) == folded(name) and name not in self.names), name)
         require(len(self.names) == 2, "an object class can be chosen only among two classes")
         require(
             name in self.names, f"there is no class {name!r}; the classes are {' and '.join(map(repr, self.names))}"
         )
+        known = dataclasses.replace(self, object_known=True)
         return (
-            self if name == self.names[1] else dataclasses.replace(self, labels=1 - self.labels, names=self.names[::-1])
+            known if name == self.names[1] else dataclasses.replace(known, labels=1 - self.labels, names=self.names[::-1])
         )
 
 
@@ -110,11 +132,19 @@ def read_crops(path: PathLike, *, single_class: bool = False) -> Crops:
     """With `single_class`, the data may be crops of the object alone: a plain folder, or an `.npz` with no labels."""
     path = Path(path)
     require(path.exists(), f"{path} does not exist")
-    return _read_folders(path, single_class) if path.is_dir() else _read_npz(path, single_class)
+    crops = _read_folders(path, single_class) if path.is_dir() else _read_npz(path, single_class)
+    return dataclasses.replace(crops, object_known=len(crops.names) != 2 or bool(_object_among(*crops.names)))
 
 
 def _subfolders(root: Path) -> list[Path]:
     return sorted(folder for folder in root.iterdir() if folder.is_dir() and not is_hidden(folder.name))
+
+
+def _not_understood(root: Path, reason: str) -> SparsightError:
+    return SparsightError(
+        f"{root} is not a folder of images for each class ({reason}), and has no annotations in {FORMAT_NAMES}. "
+        f"{contents(root)}"
+    )
 
 
 def _read_folders(root: Path, single_class: bool) -> Crops:
@@ -131,27 +161,30 @@ def _read_folders(root: Path, single_class: bool) -> Crops:
     folders = [inner for folder in folders for inner in _subfolders(folder)] if is_split else folders
     folders = [root] if single_class and not folders else folders
     classes = len({folder.name for folder in folders})
-    require(
-        classes >= 2 - single_class,
-        f"{root} must hold a folder of images for each class, at least two, but has {classes}",
-    )
+    if classes < 2 - single_class:
+        raise _not_understood(root, f"it has {'only one' if classes else 'none'}")
     paths, labels, groups, splits = [], [], [], []
     for folder in folders:
         found = images_in(folder)
-        require(found, f"the class folder {folder} has no images")
+        if not found:
+            raise _not_understood(root, f"{folder} has no images")
         owners = [path.relative_to(folder).parts for path in found]
         grouped = len({owner[0] for owner in owners if len(owner) > 1}) >= MIN_FOLDER_GROUPS
         for owner, path in zip(owners, found, strict=True):
             paths.append(path)
+            photograph = original_name(path) and f"{folder.name}/{original_name(path)}"
             labels.append(folder.name.encode(errors="replace").decode())
-            groups.append(owner[0] if grouped and len(owner) > 1 else str(path.relative_to(root)))
+            groups.append(owner[0] if grouped and len(owner) > 1 else photograph or str(path.relative_to(root)))
             splits.append(SPLITS.get(folder.parent.name.lower(), ""))
     crops = Crops.from_arrays(_Files(paths), labels, groups, single_class=single_class)
     return dataclasses.replace(crops, splits=np.array(splits)) if is_split else crops
 
 
 def _read_npz(path: Path, single_class: bool) -> Crops:
-    require(zipfile.is_zipfile(path), f"{path} is neither a folder of class folders nor an .npz file")
+    require(
+        zipfile.is_zipfile(path) and path.suffix.lower() != ".zip",
+        f"{path} is neither a folder of class folders, nor an .npz, nor an annotation file. {contents(path)}",
+    )
     try:
         with np.load(path, allow_pickle=False) as file:
             require(

@@ -1,16 +1,25 @@
 """What every annotation reader yields, and the names, numbers and lines that they all read."""
 
 import dataclasses
+import functools
 import math
 import re
 import unicodedata
+import urllib.parse
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from sparsight.optimizer.data.scenes import SPLITS, folded
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import read_text
+from sparsight.runtime.files import files_in, read_text
+from sparsight.runtime.media.images import is_image
+
+Content = TypeVar("Content")
 
 MAX_COORDINATE = 1e6
 _AROUND_SPLITS = {"", "annotations", "autosplit", "boxes", "coco", "data", "instances", "labels", "obj"}
@@ -26,17 +35,104 @@ class Mark(NamedTuple):
 @dataclasses.dataclass
 class Picture:
     path: Path
-    origin: Path  # the file that annotates it
+    origin: Path  # the file that annotates it; the image itself for a background with no file
     size: tuple[int, int] | None = None
     group: str = ""
     split: str = ""
     frame: int | None = None
-    classes: Sequence[str] = ()  # in the order that its file declares
     marks: list[Mark] = dataclasses.field(default_factory=list)
 
-    def mark(self, name: str, box: Sequence[float], place: str, ignored: bool = False) -> None:
-        require(all(abs(value) < MAX_COORDINATE for value in box), f"{place}: the box {list(box)} is out of range")
-        self.marks.append(Mark(name.strip(), tuple(box), ignored, place))
+    def mark(self, name: str, box: Sequence[float], place: str, ignored: bool = False, degrees: float = 0) -> None:
+        """A box may have been dragged in any direction. One that is turned gives the upright box around it."""
+        require(
+            len(box) == 4 and all(abs(value) < MAX_COORDINATE for value in (*box, degrees)),
+            f"{place}: the box {list(box)[:8]} is not four numbers of pixels",
+        )
+        x, y, width, height = box
+        if degrees or min(width, height) < 0:
+            cosine, sine = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+            across, down = abs(width) * cosine + abs(height) * sine, abs(width) * sine + abs(height) * cosine
+            box = [round(value, 2) for value in (x + (width - across) / 2, y + (height - down) / 2, across, down)]
+        self.marks.append(Mark(" ".join(name.split()), tuple(box), ignored, place))
+
+
+class Folder:
+    """The files below a root. They are listed only if somebody asks."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        return files_in(self.root)
+
+    @functools.cached_property
+    def images(self) -> list[Path]:
+        return list(filter(is_image, self.files))
+
+    def ending_in(self, *suffixes: str) -> list[Path]:
+        return [file for file in self.files if file.suffix.lower() in suffixes]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[folded(image.name)].append(image)
+        return index
+
+    def locate(self, name: str, listing: Path, place: str) -> Path:
+        """An image that `listing` names: relative to it, in a usual folder beside it, or the only one of that name."""
+        folder = listing.parent
+        above = folder / ".." if folder.name in ("", "..") else folder.parent
+        named = listing.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
+        roots = (
+            *((folder, inner) for inner in ("", f"images/{named}", "images", named)),
+            *((above, inner) for inner in (named, f"images/{named}", "", "images", "JPEGImages")),
+        )
+        spellings = list(dict.fromkeys([name, urllib.parse.unquote(name)]))
+        for tail in (tail for spelling in spellings for tail in tails(spelling) if len(tail.name.encode()) < 256):
+            for root, inner in roots:
+                if (path := root / inner / tail).is_file():
+                    return path
+        for spelling in spellings:
+            if len(found := self._by_name.get(folded(re.split(r"[/\\]", spelling)[-1]), [])) == 1:
+                return found[0]
+        raise SparsightError(f"{place} names the image {name!r}, which is not in {folder} or the folders beside it")
+
+
+@dataclasses.dataclass
+class Reading:
+    """What the files of one format hold."""
+
+    folder: Folder
+    pictures: list[Picture] = dataclasses.field(default_factory=list)
+    classes: list[str] = dataclasses.field(default_factory=list)  # as the files declare them
+    faults: list[str] = dataclasses.field(default_factory=list)  # boxes, lines and files that could not be used
+    problems: list[str] = dataclasses.field(default_factory=list)  # what else looks like a mistake
+    terms: list[str] = dataclasses.field(default_factory=list)
+    teachers: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, name: str, listing: Path, place: str, size: tuple[float | None, float | None] = (0, 0)) -> Picture:
+        width, height = size
+        known = (round(width), round(height)) if width and height and abs(width) + abs(height) < MAX_COORDINATE else None
+        self.pictures.append(Picture(self.folder.locate(name, listing, place), listing, known))
+        return self.pictures[-1]
+
+    @contextmanager
+    def forgiving(self) -> Iterator[None]:
+        """One bad record does not cost the set. It is reported, and a set with many is refused later."""
+        try:
+            yield
+        except SparsightError as error:
+            self.faults.append(str(error))
+
+
+def read_json(path: Path, kind: type[Content] | Any, described: str) -> Content:
+    try:
+        content: Content = msgspec.json.decode(read_text(path), type=kind, strict=False)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise SparsightError(f"{path} is not {described}: {error}") from error
+    return content
 
 
 def numbers(words: Sequence[str | None], place: str, count: int = 4) -> list[float]:
@@ -52,18 +148,23 @@ def numbers(words: Sequence[str | None], place: str, count: int = 4) -> list[flo
 
 
 def from_corners(left: float, top: float, right: float, bottom: float) -> list[float]:
-    return [left, top, right - left, bottom - top]
+    return [min(left, right), min(top, bottom), abs(right - left), abs(bottom - top)]
+
+
+def around(xs: Sequence[float], ys: Sequence[float]) -> list[float]:
+    """The box of an outline, or nothing for no points."""
+    return from_corners(min(xs), min(ys), max(xs), max(ys)) if xs and ys else []
 
 
 def lines(path: Path) -> Iterator[tuple[str, str]]:
     """The place and text of each line that is not blank or a comment."""
-    for number, line in enumerate(map(str.strip, read_text(path).splitlines()), start=1):
-        if line and not line.startswith("#"):
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if (line := line.strip().strip("\ufeff\u200b\x1a")) and not line.startswith("#"):
             yield f"{path}, line {number}", line
 
 
 def stated_split(value: str, place: str) -> str:
-    name = folded(value).strip()
+    name = folded(value)
     require(not name or name in SPLITS, f"{place}: the split is {value!r}, but must be train, val, test or empty")
     return SPLITS.get(name, "")
 
@@ -76,7 +177,7 @@ def hinted_split(name: str) -> str:
 
 def tails(name: str) -> Iterator[Path]:
     """A path as written, then with ever fewer leading folders, which may be those of another machine."""
-    written = name.strip().replace("\\", "/")
+    written = name.strip().replace("\\", "/").replace("\0", "")
     # macOS decomposes accents in file names, and other systems tell the two forms apart.
     forms = dict.fromkeys([written, unicodedata.normalize("NFC", written), unicodedata.normalize("NFD", written)])
     spellings = [Path(form).parts for form in forms]
@@ -84,17 +185,6 @@ def tails(name: str) -> Iterator[Path]:
         yield from (Path(*parts[start:]) for parts in spellings)
 
 
-def locate(name: str, listing: Path, place: str) -> Path:
-    """An image that `listing` names, relative to it or to the usual folders beside it."""
-    folder = listing.parent
-    above = folder / ".." if folder.name in ("", "..") else folder.parent
-    named = listing.stem.rpartition("_")[2]  # instances_val2017.json goes with val2017/
-    roots = (
-        *((folder, inner) for inner in ("", f"images/{named}", "images", named)),
-        *((above, inner) for inner in (named, f"images/{named}", "", "images", "JPEGImages")),
-    )
-    for tail in tails(name):
-        for root, inner in roots:
-            if (path := root / inner / tail).is_file():
-                return path
-    raise SparsightError(f"{place} names the image {name!r}, which is not in {folder} or the image folders beside it")
+def some(paths: Sequence[object]) -> str:
+    """The first, and how many more there are."""
+    return f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])

@@ -121,6 +121,8 @@ class Scenes:
     teacher: str = ""  # if the boxes are model-labelled, the model that drew them
     problems: tuple[str, ...] = ()  # what was passed over in reading, and what looks like a mistake
     name: str = "the data"
+    format: str = ""
+    unlabelled: int = 0  # images in the folder that no annotation names, and that are not used
 
     @property
     def label(self) -> str:

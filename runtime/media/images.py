@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -57,16 +57,17 @@ def sample_file(name: str) -> Path:
 
 
 @contextmanager
-def _opened(path: Path, content: bytes) -> Iterator[Image.Image]:
+def _opened(path: Path, content: bytes | BinaryIO) -> Iterator[Image.Image]:
     too_large = f"{path} is larger than the limit of {MAX_SIDE} pixels a side, or {MAX_PIXELS // 10**6} million in all"
-    boxed = content[4:8] == b"ftyp"  # as HEIC and AVIF are; the decoder is loaded only when needed
+    file = io.BytesIO(content) if isinstance(content, bytes) else content
+    boxed = file.read(8)[4:] == b"ftyp"  # as HEIC and AVIF are; the decoder is loaded only when needed
     if boxed:
         import pi_heif
 
         pi_heif.register_heif_opener(thumbnails=False)
     formats = [name for name in _SUFFIXES if (name in ("AVIF", "HEIF")) == boxed]
     try:
-        with Image.open(io.BytesIO(content), formats=formats) as image:
+        with Image.open(file, formats=formats) as image:
             require(max(image.size) <= MAX_SIDE and image.width * image.height <= MAX_PIXELS, too_large)
             yield image
     except Image.DecompressionBombError as error:
@@ -150,18 +151,23 @@ def read_mask(path: Path) -> NDArray[np.bool_]:
     return np.asarray(mask)
 
 
-def stored_size(path: Path) -> tuple[int, int, bool]:
-    """Width and height when upright, from the header, and whether EXIF exchanges the two."""
-    with _opened(path, read_bytes(path, MAX_FILE_BYTES)) as image:
+def read_header(path: Path) -> tuple[int, int, int]:
+    """Width and height when upright, and EXIF's orientation, which exchanges the two from 5 to 8."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise SparsightError(f"cannot read {path}: {error.strerror}") from error
+    with file, _opened(path, file) as image:
         exif = Image.Image.getexif(image)  # PNG's own method decodes the picture
-        turned = (image.info.get("original_orientation") or exif.get(ExifTags.Base.Orientation)) in (5, 6, 7, 8)
-        pending = turned and image.format not in ("TIFF", "HEIF")  # their readers turn the picture themselves
-        return (image.height, image.width, turned) if pending else (image.width, image.height, turned)
+        stated = image.info.get("original_orientation") or exif.get(ExifTags.Base.Orientation)
+        orientation = int(stated) if stated and stated in range(9) else 1
+        pending = orientation >= 5 and image.format not in ("TIFF", "HEIF")  # their readers turn the picture
+        return (image.height, image.width, orientation) if pending else (image.width, image.height, orientation)
 
 
 def image_size(path: Path) -> tuple[int, int]:
     """Width and height when upright, with no pixel decoded."""
-    return stored_size(path)[:2]
+    return read_header(path)[:2]
 
 
 def to_bytes(image: NDArray[Any]) -> U8:
