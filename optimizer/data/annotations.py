@@ -129,7 +129,7 @@ def _classes(marks: list[Mark], reading: Reading, path: Path) -> dict[str, int]:
 
 
 def _misspellings(counts: dict[str, int]) -> list[str]:
-    """A rare name that is one slip of the keyboard from a common one. Names that are, share a form with a letter less."""
+    """Rare names that are one slip of the keyboard from a common one: the two agree if each may lose a letter."""
     forms = defaultdict(list)
     for name in counts:
         letters = re.sub(r"[\W_]", "", folded(name))
@@ -170,7 +170,11 @@ def _objects(pictures: list[Picture], reading: Reading, path: Path) -> list[Mark
     named = any(mark.name for picture in pictures for mark in picture.marks if not mark.ignored)
     for picture in pictures:
         _drop_strays(picture, reading)
-        reading.faults += [f"{one.place}: a box has no class, though others have one" for one in picture.marks if named and not (one.name or one.ignored)]
+        reading.faults += [
+            f"{one.place}: a box has no class, though others have one"
+            for one in picture.marks
+            if named and not (one.name or one.ignored)
+        ]
         picture.marks = [mark._replace(ignored=True) if named and not mark.name else mark for mark in picture.marks]
     marks = [mark for picture in pictures for mark in picture.marks if not mark.ignored]
     if reading.faults and len(reading.faults) >= len(marks):

@@ -33,6 +33,14 @@ def _standardised(thumbnails: U8) -> NDArray[np.float32]:
     return np.asarray(values / np.maximum(values.std(axis=(1, 2), keepdims=True), MIN_CONTRAST))
 
 
+def likeness_of_neighbours(thumbnails: U8) -> float:
+    """The typical correlation of a picture with the next."""
+    firsts = np.arange(0, len(thumbnails) - 1, len(thumbnails) // CHUNK + 1)
+    return float(
+        np.median((_standardised(thumbnails[firsts]) * _standardised(thumbnails[firsts + 1])).mean(axis=(1, 2)))
+    )
+
+
 def near_copies(thumbnails: U8) -> Indices:
     """Pairs of indices of square grey thumbnails that show the same picture."""
     count, side = thumbnails.shape[:2]

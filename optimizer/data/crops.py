@@ -72,6 +72,11 @@ class Crops:
     def name_of(self, index: int) -> str:
         return str(self.images.paths[index]) if isinstance(self.images, _Files) else f"image {index}"
 
+    def original_of(self, index: int) -> str:
+        """The same for augmented copies of one photograph, where their names tell; otherwise nothing."""
+        name = original_name(self.images.paths[index]) if isinstance(self.images, _Files) else ""
+        return name and f"{self.labels[index]}/{name}"
+
     def grey(self, index: int) -> U8:
         image = to_grey(self.images[index])
         require(image.size, f"image {index} is empty")
@@ -124,7 +129,9 @@ class Crops:
         )
         known = dataclasses.replace(self, object_known=True)
         return (
-            known if name == self.names[1] else dataclasses.replace(known, labels=1 - self.labels, names=self.names[::-1])
+            known
+            if name == self.names[1]
+            else dataclasses.replace(known, labels=1 - self.labels, names=self.names[::-1])
         )
 
 

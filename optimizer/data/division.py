@@ -2,6 +2,8 @@
 
 import dataclasses
 import hashlib
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from sparsight.optimizer.data.copies import equal_pairs, joined_groups, near_copies, original_name, outranked
+from sparsight.optimizer.data.copies import (
+    equal_pairs,
+    joined_groups,
+    likeness_of_neighbours,
+    near_copies,
+    original_name,
+    outranked,
+)
+from sparsight.optimizer.data.pictures import some
 from sparsight.optimizer.data.scenes import Indices, Scene, Scenes, as_indices, folded
 from sparsight.optimizer.threads import spreading
 from sparsight.runtime.errors import SparsightError, require
@@ -24,6 +34,7 @@ Mask = NDArray[np.bool_]
 RESERVED, TRAIN, VALIDATION, TEST, LEFT_OUT = range(5)
 THUMBNAIL = 32
 MIN_VIDEOS = 5  # fewer say too little about other videos to be held out whole
+VIDEO_LIKENESS = 0.7  # unrelated photographs correlate far less
 BLOCKS = 10  # that a video is cut into
 GUARD = 0.1  # of a held-out block is left out at each cut, since those frames are nearly the other side's
 
@@ -42,15 +53,49 @@ class Division:
     digest: str  # of the three parts' pictures and boxes, wherever the files lie
 
 
-def _thumbnail(scene: Scene) -> U8:
+def _thumbnail(scene: Scene) -> U8 | SparsightError:
     if not isinstance(scene.source, Path):
         return np.asarray(cv2.resize(scene.grey(), (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA))
     try:
         return read_thumbnail(scene.source, THUMBNAIL)
-    except SparsightError:
-        if scene.split != "test":
-            raise
-        return np.zeros((THUMBNAIL, THUMBNAIL), np.uint8)  # training does not need it
+    except SparsightError as error:
+        return error
+
+
+def _with_videos(scenes: list[Scene], thumbnails: list[U8]) -> list[Scene]:
+    """Numbered files in which each picture is much like the one before are the frames of a video."""
+    series, sizes = defaultdict(list), Counter(scene.group for scene in scenes)
+    for row, scene in enumerate(scenes):
+        if isinstance(scene.source, Path) and scene.frame is None:
+            original = original_name(scene.source)
+            numbered = re.fullmatch(r"(.*?)(\d{1,18})(\D*)", original or scene.source.stem)
+            if numbered and (sizes[scene.group] == 1 or scene.group in ("", original)):  # or the user made the groups
+                series[str(scene.source.with_name(f"{numbered[1]}#{numbered[3]}"))].append((int(numbered[2]), row))
+    scenes = scenes.copy()
+    for name, frames in series.items():
+        rows = [row for _, row in sorted(dict(frames).items())]
+        if len(rows) >= BLOCKS and likeness_of_neighbours(np.stack([thumbnails[row] for row in rows])) > VIDEO_LIKENESS:
+            for number, row in frames:
+                scenes[row] = dataclasses.replace(scenes[row], group=name, frame=number)
+    return scenes
+
+
+def _readable(sets: list[list[Scene]], jobs: int | None) -> tuple[list[list[Scene]], U8, list[str]]:
+    """The sets without their damaged images, a thumbnail for each scene that is left, and what was wrong."""
+    kept, thumbnails, notes = [], [], []
+    with spreading(jobs) as spread:
+        for scenes in sets:
+            found = list(zip(scenes, spread(_thumbnail, scenes), strict=True))
+            good = [(scene, small) for scene, small in found if not isinstance(small, SparsightError)]
+            faults = [
+                str(error) for scene, error in found if isinstance(error, SparsightError) and scene.split != "test"
+            ]
+            if faults:
+                require(len(faults) < sum(scene.split != "test" for scene, _ in good), faults[0])
+                notes.append(f"Left out: {some(faults)}")
+            thumbnails += [small for _, small in good]
+            kept.append(_with_videos([scene for scene, _ in good], [small for _, small in good]))
+    return kept, np.stack(thumbnails), notes
 
 
 def _layout(scene: Scene) -> NDArray[np.float64]:
@@ -131,6 +176,11 @@ class _Divider:
         rows = rows[np.lexsort((as_indices([self.scenes[row].frame for row in rows]), self.groups[rows]))]
         return np.split(rows, np.flatnonzero(np.diff(self.groups[rows])) + 1) if len(rows) else []
 
+    def _blocks(self, rows: Indices) -> list[Indices]:
+        """Augmented copies of a frame share its number, and so its block."""
+        firsts = np.unique(as_indices([self.scenes[row].frame for row in rows]), return_index=True)[1]
+        return np.split(rows, [run[0] for run in np.array_split(firsts, min(BLOCKS, len(firsts)))[1:]])
+
     def _is_fair(self, chosen: Mask, assigned: Indices, shares: NDArray[np.float64]) -> bool:
         """Whether each part has every class, and between half and twice its share of the boxes."""
         classes = [self.scenes[row].class_id for row in np.flatnonzero(chosen)]
@@ -154,7 +204,7 @@ class _Divider:
         if not videos or (len(videos) >= MIN_VIDEOS and self._is_fair(chosen, assigned, shares)):
             parts[chosen] = np.take(among, assigned)
             return
-        groups, blocks = self.groups.copy(), [np.array_split(rows, min(BLOCKS, len(rows))) for rows in videos]
+        groups, blocks = self.groups.copy(), list(map(self._blocks, videos))
         for number, block in enumerate(block for video in blocks for block in video):
             groups[block] = len(groups) + number
         parts[chosen] = np.take(among, _assign(strata, joined_groups(groups, links)[chosen], shares, self.seed))
@@ -222,9 +272,8 @@ def divide(
         )
     sets = [_for_training(one.numbered_as(classes)) for one in training]
     sets += [_for_validation(one.numbered_as(classes)) for one in validation]
-    with spreading(jobs) as spread:
-        thumbnails = np.stack(list(spread(_thumbnail, [scene for one in sets for scene in one])))
-    divider, notes = _Divider(sets, thumbnails, len(classes), shares, seed), []
+    sets, thumbnails, notes = _readable(sets, jobs)
+    divider = _Divider(sets, thumbnails, len(classes), shares, seed)
     parts = divider.parts(divider.near, bool(validation))
     if len(divider.near) and not divider.objects(parts)[divider.shares > 0].all():
         parts = divider.parts(divider.near[:0], bool(validation))

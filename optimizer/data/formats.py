@@ -48,7 +48,12 @@ _SIGNS = {  # by a file's suffix: its format, and the words that such a file has
     ),
     ".labels": (("Edge Impulse", b'"boundingBoxes"'),),
     ".csv": (("VIA", b"region_shape_attributes"), ("Label Studio", b"rectanglelabels")),
-    ".xml": (("CVAT", b"<annotations", b"<box"), ("Pascal VOC", b"<bndbox"), ("Pascal VOC", b"<annotation", b"<filename"), ("Pascal VOC", b"<annotation>")),
+    ".xml": (
+        ("CVAT", b"<annotations", b"<box"),
+        ("Pascal VOC", b"<bndbox"),
+        ("Pascal VOC", b"<annotation", b"<filename"),
+        ("Pascal VOC", b"<annotation>"),
+    ),
 }
 
 
@@ -94,23 +99,24 @@ def _read_files(kind: str, files: Sequence[Path], reading: Reading) -> None:
 def candidates(path: Path, folder: Folder) -> list[Candidate]:
     """The likelier first."""
     yaml_given = path.is_file() and path.suffix.lower() in YAML_SUFFIXES
-    found: list[Candidate] = []
-    if yaml_given or (path.is_dir() and (has_text_labels(folder) or not folder.images)):
-        settings = functools.cache(lambda: find_settings(folder, path))
-        if has_text_labels(folder) or (settings() and not (folder.images and _sets_of_files(folder.files, False))):
-            texts = [path] if yaml_given else []
-            found.append(Candidate("YOLO or KITTI", texts, lambda reading: read_text_labels(settings(), reading)))
-    if yaml_given and found:  # a .yaml asks for YOLO, whatever else the folder holds
-        return found
-    given = path.is_file() and not yaml_given
-    return _sets_of_files([path] if given else folder.files, given) + found
+    if path.is_file() and not yaml_given:
+        return _sets_of_files([path], given=True)
+    texts = Candidate("YOLO or KITTI", [path], lambda reading: read_text_labels(find_settings(folder, path), reading))
+    if has_text_labels(folder):  # a .yaml asks for these, whatever else the folder holds
+        return [texts] if yaml_given else [*_sets_of_files(folder.files, given=False), texts]
+    if yaml_given and (settings := find_settings(folder, path)) and settings[1].entries:
+        return [texts, *_sets_of_files(folder.files, given=False)]  # its data may lie elsewhere
+    found = _sets_of_files(folder.files, given=False)
+    return [texts] if not (found or folder.images) and find_settings(folder, path) else found
 
 
 def _sets_of_files(files: Sequence[Path], given: bool) -> list[Candidate]:
     sets: dict[tuple[bool, bool, str], list[Path]] = defaultdict(list)
     for file in files:
         if kind := _format_of(file, given):
-            sets[kind in _FOREIGN, kind in ("COCO", "CSV") and not _LISTING.fullmatch(file.name.lower()), kind].append(file)
+            sets[kind in _FOREIGN, kind in ("COCO", "CSV") and not _LISTING.fullmatch(file.name.lower()), kind].append(
+                file
+            )
     order = [*_READERS, "Pascal VOC", *_FOREIGN]
     return [
         Candidate(key[2], sets[key], functools.partial(_read_files, key[2], sets[key]))

@@ -55,7 +55,9 @@ def _voc_splits(reading: Reading) -> dict[tuple[str, ...], str]:
             missing = []
             for _, line in lines(file):
                 names = line, re.sub(r"\s+(-?1|0)$", "", line)  # a flag may follow, but "img 1" may be a name
-                keys = [_pairing(file.parents[2] / "Annotations" / (name.replace("\\", "/") + ".xml")) for name in names]
+                keys = [
+                    _pairing(file.parents[2] / "Annotations" / (name.replace("\\", "/") + ".xml")) for name in names
+                ]
                 if key := next((key for key in keys if key in known), None):
                     splits[key] = split
                 else:
@@ -74,7 +76,9 @@ def _voc_object(element: ElementTree.Element, picture: Picture, place: str) -> N
         words = [[one.text for one in outline.iter() if re.fullmatch(rf"{axis}\d*", one.tag)] for axis in "xy"]
         box = around(*(numbers(axis, place, len(axis)) for axis in words))
     else:
-        corners = _voc_numbers(element, [f"bndbox/{key}" for key in ("xmin", "ymin", "xmax", "ymax")], f"{place}, in <bndbox>")
+        corners = _voc_numbers(
+            element, [f"bndbox/{key}" for key in ("xmin", "ymin", "xmax", "ymax")], f"{place}, in <bndbox>"
+        )
         x, y, width, height = from_corners(*corners)
         box = [x - 1, y - 1, width + 1, height + 1] if width and height else [x, y, width, height]  # or a stray click
     for attribute in element.findall("attributes/attribute[name='rotation']"):  # CVAT's

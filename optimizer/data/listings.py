@@ -53,7 +53,9 @@ class _CocoBox(msgspec.Struct):
         if self.bbox:
             return [float("nan") if value is None else value for value in self.bbox]
         try:
-            points = [one for outline in msgspec.json.decode(self.segmentation, type=list[list[float]]) for one in outline]
+            points = [
+                one for outline in msgspec.json.decode(self.segmentation, type=list[list[float]]) for one in outline
+            ]
         except msgspec.DecodeError:
             return []
         return around(points[::2], points[1::2])
@@ -75,7 +77,9 @@ class _Coco(msgspec.Struct):
 
 def _coco_terms(coco: _Coco, reading: Reading) -> None:
     info = coco.info if isinstance(coco.info, dict) else {}
-    licences = [one.get("name") for one in coco.licenses if isinstance(one, dict)] if isinstance(coco.licenses, list) else []
+    licences = (
+        [one.get("name") for one in coco.licenses if isinstance(one, dict)] if isinstance(coco.licenses, list) else []
+    )
     reading.terms += [one for one in (info.get("terms"), *licences) if isinstance(one, str)]
     reading.teachers += [info["teacher"]] if isinstance(info.get("teacher"), str) else []
 
@@ -101,7 +105,7 @@ def read_coco(path: Path, reading: Reading) -> None:
         place, kind = f"{path}, annotation {number}", str(box.category_id)
         with reading.forgiving():
             require(str(box.image_id) in pictures, f"{place}: no image has the id {box.image_id}")
-            require(kind in names or box.category_id is None and not names, f"{place}: no category has the id {kind}")
+            require(kind in names or (box.category_id is None and not names), f"{place}: no category has the id {kind}")
             if owner := pictures[str(box.image_id)]:
                 degrees = box.attributes.rotation if isinstance(box.attributes, _CocoAttributes) else 0
                 owner.mark(names.get(kind, ""), box.box(), place, bool(box.iscrowd or box.ignore), degrees or 0)

@@ -40,7 +40,9 @@ def read_mot(path: Path, reading: Reading) -> None:
     require(frames, f"{path} is a MOT sequence's, but {folder} has no frames; unpack the video's frames there")
     own = sequence.resolve().name
     group = sequence.relative_to(reading.folder.root) if sequence.is_relative_to(reading.folder.root) else own
-    pictures = {number: Picture(image, path, group=f"sequence {group}", frame=number) for number, image in frames.items()}
+    pictures = {
+        number: Picture(image, path, group=f"sequence {group}", frame=number) for number, image in frames.items()
+    }
     reading.pictures += pictures.values()
     classes = dict(enumerate((line for _, line in lines(names)), start=1)) if names.exists() else {}
     reading.classes += classes.values()

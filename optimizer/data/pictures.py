@@ -114,7 +114,9 @@ class Reading:
 
     def add(self, name: str, listing: Path, place: str, size: tuple[float | None, float | None] = (0, 0)) -> Picture:
         width, height = size
-        known = (round(width), round(height)) if width and height and abs(width) + abs(height) < MAX_COORDINATE else None
+        known = (
+            (round(width), round(height)) if width and height and abs(width) + abs(height) < MAX_COORDINATE else None
+        )
         self.pictures.append(Picture(self.folder.locate(name, listing, place), listing, known))
         return self.pictures[-1]
 

@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import hashlib
+import logging
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from sparsight.optimizer.data.copies import equal_pairs, joined_groups, near_copies, outranked
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.windows.training.tiles import Tiles, make_tiles
 from sparsight.runtime.errors import require
@@ -22,6 +24,7 @@ PART_NAMES = ("D_train", "D_val", "D_test", "D_ext")
 SHARES = (0.44, 0.20, 0.18, 0.18)
 IDENTITY_SHARES = (0.64, 0.12, 0.12, 0.12)  # people come with few photographs
 MIN_PER_CLASS = 8
+THUMBNAIL = 16
 
 
 class Part(NamedTuple):
@@ -83,30 +86,35 @@ def assign_parts(labels: Indices, groups: Indices, shares: tuple[float, ...], rn
     return parts[groups]
 
 
-def join_copies(groups: Indices, digests: list[bytes]) -> Indices:
-    """Merge groups that hold the same picture, which would otherwise leak from one part to another."""
-    _, firsts, copies = np.unique(np.array(digests), return_index=True, return_inverse=True)
-    size = groups.max() + 1
-    links = coo_array((np.ones(len(groups)), (groups, groups[firsts[copies]])), shape=(size, size))
-    return np.asarray(connected_components(links, directed=False)[1][groups], np.intp)
-
-
-def _parts(crops: Crops, groups: Indices, all_shares: tuple[float, ...], seed: int) -> Indices:
+def _shared_out(
+    labels: Indices, groups: Indices, named: NDArray[np.str_], all_shares: tuple[float, ...], seed: int
+) -> Indices:
     """The user's test split is D_ext, and their validation split is halved into D_val and D_test.
 
     The rest is shared out.
     """
-    named = np.full(len(groups), "") if crops.splits is None else crops.splits
     test, validation = named == "test", named == "val"
     open_parts = [0, *([] if validation.any() else [1, 2]), *([] if test.any() else [3])]
     parts, rng = np.full(len(groups), 3), np.random.default_rng(seed)
     for chosen, numbers in (validation, [1, 2]), (~test & ~validation, open_parts):
         if chosen.any():
             shares = np.take(all_shares, numbers)
-            labels, own_groups = (
-                np.unique(column[chosen], return_inverse=True)[1] for column in (crops.labels, groups)
-            )
-            parts[chosen] = np.take(numbers, assign_parts(labels, own_groups, tuple(shares / shares.sum()), rng))
+            own_labels, own_groups = (np.unique(column[chosen], return_inverse=True)[1] for column in (labels, groups))
+            parts[chosen] = np.take(numbers, assign_parts(own_labels, own_groups, tuple(shares / shares.sum()), rng))
+    return parts
+
+
+def _parts(crops: Crops, same: Indices, near: Indices, shares: tuple[float, ...], seed: int) -> Indices:
+    """A part for each crop, or -1 where the user's own split has a copy of it in a part that comes first."""
+    families = joined_groups(np.arange(len(crops.labels)), same)
+    if crops.parts is not None:
+        return np.where(outranked((crops.parts.astype(np.intp) + 1) % 4, families, near), -1, crops.parts)
+    named = np.full(len(families), "") if crops.splits is None else crops.splits
+    ranks = np.select([named == "test", named == "val"], [0, 2], 1)  # `evaluate` scores all of the test split
+    kept = ~outranked(ranks, families, near)
+    groups = joined_groups(crops.groups, np.vstack([same, near]))
+    parts = np.full(len(families), -1)
+    parts[kept] = _shared_out(crops.labels[kept], groups[kept], named[kept], shares, seed)
     return parts
 
 
@@ -114,13 +122,25 @@ def split(crops: Crops, features: Features, seed: int) -> Splits:
     for name, count in zip(crops.names, np.bincount(crops.labels), strict=True):
         require(count >= MIN_PER_CLASS, f"too few samples: class {name!r} has {count}, and each needs {MIN_PER_CLASS}")
     table = np.empty((len(crops.labels), features.count), np.uint8)
-    digests = []
+    thumbnails, keys, originals = np.empty((len(table), THUMBNAIL, THUMBNAIL), np.uint8), [], []
     for index in range(len(table)):
         image = crops.grey(index)
         table[index] = features.of_image(image)
-        digests.append(hashlib.sha256(image.data).digest()[:12])
+        thumbnails[index] = cv2.resize(image, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
+        keys.append(hashlib.sha256(image.data).digest()[:12])
+        originals.append(crops.original_of(index) or f"/{index}")
     shares = IDENTITY_SHARES if features.task == "identity" else SHARES
-    parts = crops.parts if crops.parts is not None else _parts(crops, join_copies(crops.groups, digests), shares, seed)
+    same, near = np.vstack([equal_pairs(np.array(keys)), equal_pairs(np.array(originals))]), near_copies(thumbnails)
+    near = near[crops.labels[near[:, 0]] == crops.labels[near[:, 1]]]  # what tells two classes apart may be slight
+    parts = _parts(crops, same, near, shares, seed)
+    if len(np.unique((4 * crops.labels + parts)[parts >= 0])) < 4 * len(crops.names):
+        parts = _parts(crops, same, near[:0], shares, seed)  # a class may be one picture, to within noise
+    if (parts < 0).any():
+        logging.getLogger("sparsight").warning(
+            "%d crops are left out, since each is a copy of one in another part. The first is %s.",
+            (parts < 0).sum(),
+            crops.name_of(int(np.argmin(parts))),
+        )
     chosen = [Part(table[parts == part], crops.labels[parts == part]) for part in range(4)]
     for part_name, part in zip(PART_NAMES, chosen, strict=True):
         for name, count in zip(crops.names, np.bincount(part.labels, minlength=len(crops.names)), strict=True):

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from sparsight.optimizer.data.pictures import Picture, Reading, around, read_json
+from sparsight.optimizer.data.pictures import Reading, around, read_json
 from sparsight.optimizer.data.scenes import SPLITS, folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import read_text
@@ -39,7 +39,9 @@ def _own_image(path: Path, written: str) -> str:
 def read_labelme(path: Path, reading: Reading) -> None:
     with reading.forgiving():
         sheet: _LabelMe = read_json(path, _LabelMe, "a LabelMe file")
-        picture = reading.add(_own_image(path, sheet.image_path), path, str(path), (sheet.image_width, sheet.image_height))
+        picture = reading.add(
+            _own_image(path, sheet.image_path), path, str(path), (sheet.image_width, sheet.image_height)
+        )
         objects: dict[object, tuple[_LabelMeShape, list[tuple[float, float]]]] = {}
         for number, shape in enumerate(sheet.shapes):
             points = shape.points
@@ -134,7 +136,10 @@ def _via_images(path: Path) -> list[_ViaImage]:
             rows = csv.DictReader(io.StringIO(read_text(path).lstrip("#"), newline=""))
             regions = {"shape_attributes": "region_shape_attributes", "region_attributes": "region_attributes"}
             entries = [
-                {"filename": row["filename"], "regions": [{key: msgspec.json.decode(row[one]) for key, one in regions.items()}]}
+                {
+                    "filename": row["filename"],
+                    "regions": [{key: msgspec.json.decode(row[one]) for key, one in regions.items()}],
+                }
                 for row in rows
             ]
         else:

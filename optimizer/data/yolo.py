@@ -11,7 +11,18 @@ import msgspec
 import yaml
 
 from sparsight.optimizer.data.label_files import TWIN_FOLDERS, namesakes, partners
-from sparsight.optimizer.data.pictures import Folder, Picture, Reading, around, from_corners, hinted_split, lines, numbers, some, tails
+from sparsight.optimizer.data.pictures import (
+    Folder,
+    Picture,
+    Reading,
+    around,
+    from_corners,
+    hinted_split,
+    lines,
+    numbers,
+    some,
+    tails,
+)
 from sparsight.optimizer.data.scenes import folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import MAX_FILE_BYTES, files_in, read_bytes, read_text
@@ -85,7 +96,7 @@ def _find(name: str, bases: list[Path]) -> Path | None:
 
 
 def _bases(file: Path, settings: Settings) -> list[Path]:
-    """Ultralytics looks for `path` in the working folder and in datasets/. Beside the yaml is surer, and comes first."""
+    """Ultralytics looks for `path` in the working folder and in datasets/. Beside the yaml comes first."""
     here, given = file.parent, Path(settings.path.replace("\\", "/")).expanduser()
     near = [here / given, here / ".." / given, here / "datasets" / given, here / "../datasets" / given]
     far = [given, "datasets" / given] if given.name else []
@@ -149,7 +160,9 @@ def _yolo_box(words: list[str], place: str) -> tuple[int, list[float]]:
     )
     hint = "; if key points follow the box, give kpt_shape in data.yaml" if len(values) > 4 else ""
     require(len(values) % 2 == 0, f"{place}: a YOLO outline has pairs of numbers, but this one has {len(values)}{hint}")
-    require(max(values) <= 1.5, f"{place}: YOLO boxes are fractions of the image, but this one has {max(values):g}{hint}")
+    require(
+        max(values) <= 1.5, f"{place}: YOLO boxes are fractions of the image, but this one has {max(values):g}{hint}"
+    )
     if len(values) > 4:
         return int(kind), around(values[::2], values[1::2])
     x, y, width, height = values
@@ -172,7 +185,10 @@ def _read_labels(picture: Picture, names: dict[int, str], key_points: bool, read
                 picture.mark(words[0], from_corners(*numbers(words[4:8], place)), place, folded(words[0]) == "dontcare")
                 continue
             kind, box = _yolo_box(words[:5] if key_points else words, place)
-            require(kind in names or not names, f"{place}: class {kind} has no name; the names run from {min(names, default=0)} to {max(names, default=0)}")
+            require(
+                kind in names or not names,
+                f"{place}: class {kind} has no name; the last that has one is {max(names, default=0)}",
+            )
             pixels = [share * side for share, side in zip(box, picture.size * 2, strict=True)]
             # Tools write six decimals, which is within 0.01 pixels, so whole pixels come back whole.
             picture.mark(names.get(kind, str(kind)), [round(value, 2) for value in pixels], place)
@@ -183,7 +199,11 @@ def _holds_labels(path: Path) -> bool:
 
 
 def has_text_labels(folder: Folder) -> bool:
-    return any(file.name.lower() != "gt.txt" and file.parent.name != "det" and _holds_labels(file) for file in folder.ending_in(".txt"))
+    """Class folders may hold a stray table of numbers, so a file must go with an image, or lie in a labels folder."""
+    if not (texts := folder.ending_in(".txt")):
+        return False
+    twinned = (text for text in texts if {"labels", "label_2"} & set(map(str.lower, text.parts[-3:-1])))
+    return bool(partners(texts, folder.images)) or any(map(_holds_labels, [*namesakes(texts, folder.images), *twinned]))
 
 
 def _report_unlabelled(pictures: list[Picture], reading: Reading) -> list[Picture]:
@@ -191,7 +211,10 @@ def _report_unlabelled(pictures: list[Picture], reading: Reading) -> list[Pictur
     split_of = [one.split or next(filter(None, map(hinted_split, one.path.parts[-2:-4:-1])), "") for one in pictures]
     labelled = {split for split, one in zip(split_of, pictures, strict=True) if one.origin != one.path}
     bare = Counter(split for split in split_of if split and split not in labelled)
-    reading.problems += [f"none of the {count} images of the {split} split has a label file, so they are passed over" for split, count in bare.items()]
+    reading.problems += [
+        f"none of the {count} images of the {split} split has a label file, so they are passed over"
+        for split, count in bare.items()
+    ]
     return [one for split, one in zip(split_of, pictures, strict=True) if split not in bare]
 
 
@@ -209,7 +232,9 @@ def read_text_labels(found: tuple[Path, Settings] | None, reading: Reading) -> N
     labels |= namesakes([image for image in images if image not in labels], spare)
     paired |= {paths[0] for paths in labels.values()}
     # With splits, only their label folders count: a training run beside them may have saved its predictions.
-    watched = {_label_folder(image.parent) for image in splits} | {labels[image][0].parent for image in splits if image in labels}
+    watched = {_label_folder(image.parent) for image in splits} | {
+        labels[image][0].parent for image in splits if image in labels
+    }
     reading.faults += [
         f"{text} has no image of its name that can be read"
         for text in spare

@@ -10,14 +10,10 @@ import numpy as np
 from sparsight.optimizer.data.scenes import Scene, as_indices
 from sparsight.optimizer.labelling.folder import Seen
 from sparsight.optimizer.labelling.verdicts import SCORE, WORD, Rows, best_scores, judged, thresholds
-from sparsight.optimizer.reports.sheets import ACROSS, WIDE_ACROSS, scene_tile, sheet_png, tile
+from sparsight.optimizer.reports.sheets import ACROSS, WIDE_ACROSS, evenly, scene_tile, sheet_png, tile
 
 SCENES_SHOWN = 3 * WIDE_ACROSS
 MAX_WORDS_SHOWN = 12
-
-
-def _evenly(items: list[Any], count: int) -> list[Any]:
-    return [items[round(index)] for index in np.linspace(0, len(items) - 1, min(count, len(items)))]
 
 
 class Labels:
@@ -81,10 +77,10 @@ class Labels:
         with_boxes, without = ([one for one in self._scenes if bool(len(one.boxes)) == has] for has in (True, False))
         groups = {
             f"Model-labelled by {self.teacher}. Thin grey boxes are unsure, and teach nothing": [
-                scene_tile(one, self._words) for one in _evenly(with_boxes, SCENES_SHOWN)
+                scene_tile(one, self._words) for one in evenly(with_boxes, SCENES_SHOWN)
             ],
             f"No sure box: {len(without)} images": [
-                scene_tile(one, self._words) for one in _evenly(without, WIDE_ACROSS)
+                scene_tile(one, self._words) for one in evenly(without, WIDE_ACROSS)
             ],
         }
         for number, word in enumerate(self._words[:MAX_WORDS_SHOWN]):

@@ -63,7 +63,7 @@ def parse_thresholds(texts: Sequence[str], words: Sequence[str]) -> dict[str, fl
 def _load(job: Job) -> "Teacher":
     require(
         all(map(importlib.util.find_spec, ("torch", "transformers"))),
-        'labelling needs PyTorch and transformers; install them with: pip install "sparsight[label]"',
+        'labelling needs PyTorch and transformers; in the folder of Sparsight, run: pip install ".[label]"',
     )
     from sparsight.optimizer.labelling.teachers import load_teacher
 

@@ -139,7 +139,7 @@ class _FixedClasses(Teacher):
 
     scale = Scale(noise=0.4, sure_share=0.8, unsure_share=0.4)
 
-    def __init__(self, name: str, config: Any, words: Sequence[str]) -> None:
+    def __init__(self, name: str, config: Any, words: Sequence[str], side: int | None) -> None:
         known = {number: folded(label) for number, label in config.id2label.items() if label != "N/A"}
         for word in words:
             nearest = difflib.get_close_matches(folded(word), set(known.values()), 3, 0.6) or known.values()
@@ -158,7 +158,8 @@ class _FixedClasses(Teacher):
         self._device, self._precision = _placement()
         self._model = _model(transformers.AutoModelForObjectDetection, name, config=config, key_mapping=renamed)
         self._model.to(self._device)
-        self._processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        sizes = {"size": {"shortest_edge": side, "longest_edge": 2 * side}} if side else {}
+        self._processor = transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False, **sizes)
 
     def _look(self, image: U8) -> Rows:
         inputs = self._processor(images=Image.fromarray(image), return_tensors="pt").to(self._device)
@@ -180,8 +181,11 @@ def _licence(name: str) -> str:
     return str(card.data.license or "")
 
 
-def load_teacher(name: str, words: Sequence[str]) -> Teacher:
-    """`name` is a model on the hub, or a folder. No code that comes with a model is run."""
+def load_teacher(name: str, words: Sequence[str], side: int | None = None) -> Teacher:
+    """`name` is a model on the hub, or a folder. No code that comes with a model is run.
+
+    A teacher of fixed classes is quicker with a smaller `side`, to which it scales an image's shorter side.
+    """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     huggingface_hub.logging.set_verbosity_error()
@@ -192,7 +196,7 @@ def load_teacher(name: str, words: Sequence[str]) -> Teacher:
             owl or type(config) in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING,
             f"the teacher {name} is a {config.model_type} model; give OWL-ViT, OWLv2, or a detector such as DETR",
         )
-        teacher = _Owl(name, config, words) if owl else _FixedClasses(name, config, words)
+        teacher = _Owl(name, config, words) if owl else _FixedClasses(name, config, words, side)
     except SparsightError:
         raise
     except Exception as error:  # the hub, the tokenizer and the weights' reader each have errors of their own

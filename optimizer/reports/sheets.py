@@ -1,16 +1,17 @@
 """Contact sheets: rows of small pictures under headings."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from sparsight.optimizer.data.scenes import Scene
 from sparsight.runtime.detections import Boxes
-from sparsight.runtime.files import write_atomically
 from sparsight.runtime.media.images import to_colour
 from sparsight.runtime.vectors.subset import U8
+
+Item = TypeVar("Item")
 
 TILE, ACROSS, HEADING, GAP = 96, 12, 28, 2
 WIDE, WIDE_ACROSS = 3 * (TILE + GAP) - GAP, ACROSS // 3  # a whole scene takes the room of three tiles
@@ -55,6 +56,10 @@ def scene_tile(scene: Scene, classes: Sequence[str]) -> U8:
     return np.pad(out, ((0, 0), (0, WIDE - size[0]), (0, 0)), constant_values=255)
 
 
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    return [items[round(index)] for index in np.linspace(0, len(items) - 1, min(count, len(items)))]
+
+
 def sheet_png(groups: Mapping[str, Sequence[U8]]) -> bytes:
     """The tiles of one group have one width."""
     width, bands = ACROSS * (TILE + GAP), []
@@ -68,7 +73,3 @@ def sheet_png(groups: Mapping[str, Sequence[U8]]) -> bytes:
             for index, one in enumerate(row):
                 bands[-1][: len(one), index * pitch : (index + 1) * pitch - GAP] = one
     return cv2.imencode(".png", np.vstack(bands))[1].tobytes()
-
-
-def save_sheet(groups: Mapping[str, Sequence[U8]], path: Path) -> None:
-    write_atomically(path, sheet_png(groups))

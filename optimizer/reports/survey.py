@@ -1,24 +1,29 @@
 """What a data set holds, what is wrong with it, and what a network will see of it."""
 
 import hashlib
+import os
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sparsight.optimizer.data.copies import original_name
 from sparsight.optimizer.data.crops import Crops
+from sparsight.optimizer.data.division import divide
 from sparsight.optimizer.data.scenes import Scene, Scenes, as_boxes, share_inside
 from sparsight.optimizer.data.splits import PART_NAMES, split
-from sparsight.optimizer.reports.sheets import ACROSS, save_sheet, tile
-from sparsight.optimizer.windows.cascades.corpus import Portion
-from sparsight.optimizer.windows.cascades.samples import Painter, patches_of
-from sparsight.optimizer.windows.cascades.settings import DetectorSettings, choose_geometry
+from sparsight.optimizer.reports.sheets import ACROSS, WIDE_ACROSS, Item, scene_tile, sheet_png, tile
+from sparsight.optimizer.threads import spreading
+from sparsight.runtime.detections import Boxes
 from sparsight.runtime.errors import SparsightError
 from sparsight.runtime.vectors.subset import U8
 from sparsight.runtime.windows.features import Features, Task
 
 MAX_CLASSES_SHOWN = 12
+MIN_INSIDE = 0.75  # of a box's area
 
 
 def _spread(values: Any) -> dict[str, float]:
@@ -37,8 +42,8 @@ def _seen(row: U8, shape: tuple[int, int]) -> U8:
     return tile((2 * row).reshape(shape))
 
 
-def survey_crops(crops: Crops, features: Features, sheet: Path | None = None) -> dict[str, Any]:
-    problems, sizes, readable = [], [], np.ones(len(crops.labels), bool)
+def survey_crops(crops: Crops, features: Features) -> dict[str, Any]:
+    problems, sizes = [], []
     classes: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
     parts: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
     for index, label in enumerate(crops.labels):
@@ -46,7 +51,6 @@ def survey_crops(crops: Crops, features: Features, sheet: Path | None = None) ->
             image = crops.grey(index)
         except SparsightError as error:
             problems.append(str(error))
-            readable[index] = False
             continue
         digest = hashlib.sha256(image.data).digest()
         sizes.append(image.shape)
@@ -71,56 +75,69 @@ def survey_crops(crops: Crops, features: Features, sheet: Path | None = None) ->
             }
         except SparsightError as error:
             problems.append(str(error))
-    if sheet:
-        rng, groups = np.random.default_rng(0), {}
-        for label, name in enumerate(crops.names[:MAX_CLASSES_SHOWN]):
-            shown = rng.permutation(np.flatnonzero(readable & (crops.labels == label)))[:ACROSS]
-            images = [crops.grey(index) for index in shown]
-            groups[name] = [tile(image) for image in images]
-            groups[f"{name}, as the network sees them"] = [
-                _seen(features.of_image(image), features.shape) for image in images
-            ]
-        save_sheet(groups, sheet)
     return results | {"problems": problems + _copies(classes, "classes") + _copies(parts, "parts")}
 
 
-def survey_scenes(data: Scenes, task: Task, sheet: Path | None = None) -> dict[str, Any]:
-    problems, readable = [], []
+def _drawn(draw: Callable[[Item], U8], items: Iterable[Item], count: int = ACROSS) -> list[U8]:
+    """Tiles of the first items that can be read. The survey names the others."""
+    tiles: list[U8] = []
+    for item in items:
+        if len(tiles) == count:
+            break
+        with suppress(SparsightError):
+            tiles.append(draw(item))
+    return tiles
+
+
+def crops_sheet(crops: Crops, features: Features) -> bytes:
+    rng, groups = np.random.default_rng(0), {}
+    for label, name in enumerate(crops.names[:MAX_CLASSES_SHOWN]):
+        images = _drawn(crops.grey, rng.permutation(np.flatnonzero(crops.labels == label)).tolist())
+        groups[name] = [tile(image) for image in images]
+        groups[f"{name}, as the network sees them"] = [_seen(features.of_image(one), features.shape) for one in images]
+    return sheet_png(groups)
+
+
+def _inspected(scene: Scene) -> tuple[bytes, list[str]]:
+    """A digest of the pixels, or none if they cannot be read, and the scene's problems."""
+    try:
+        image = scene.pixels()
+    except SparsightError as error:
+        return b"", [str(error)]
+    inside = share_inside(scene.boxes, as_boxes([0, 0, *scene.dimensions()]))
+    return hashlib.sha256(image.tobytes()).digest(), [
+        f"{scene.name}: the box {box.round(1).tolist()} lies {1 - share:.0%} outside the image"
+        for box, share in zip(scene.boxes, inside, strict=True)
+        if share < MIN_INSIDE
+    ]
+
+
+def survey_scenes(data: Scenes) -> dict[str, Any]:
+    problems = list(data.problems)
     places: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
-    for scene in data.scenes:
-        try:
-            image = scene.grey()
-        except SparsightError as error:
-            problems.append(str(error))
-            continue
-        places[hashlib.sha256(image.data).digest()].append((scene.name, scene.split))
-        inside = share_inside(scene.boxes, as_boxes([0, 0, *image.shape[::-1]]))
-        problems += [
-            f"{scene.name}: the box {box.round(1).tolist()} lies {1 - share:.0%} outside the image"
-            for box, share in zip(scene.boxes, inside, strict=True)
-            if share < 0.75
-        ]
-        readable += [(scene, box) for box in scene.boxes[inside > 0]]
+    kin: dict[bytes, list[tuple[str, str]]] = defaultdict(list)
+    with spreading(None) as spread:
+        for scene, (digest, found) in zip(data.scenes, spread(_inspected, data.scenes), strict=True):
+            problems += found
+            if digest:
+                places[digest].append((scene.name, scene.split))
+            if isinstance(scene.source, Path) and original_name(scene.source):
+                kin[os.fsencode(original_name(scene.source))].append((scene.name, scene.split))
+    try:
+        notes = list(divide([data]).notes)
+    except SparsightError as error:  # such data can still be evaluated on
+        notes = [str(error)]
     boxes = np.vstack([scene.boxes for scene in data.scenes])
-    if sheet and readable:
-        rng = np.random.default_rng(0)
-        shown = [readable[index] for index in rng.permutation(len(readable))[: 2 * ACROSS]]
-        geometry, aspects = choose_geometry(DetectorSettings(task=task), boxes, True)
-        patches = patches_of(Portion([Scene(scene.grey(), as_boxes(box)) for scene, box in shown]), geometry)
-        windows, _ = Painter(geometry, aspects, True, (-0.5, 0.5), False).windows(patches, 1, rng, map)
-        seen = [_seen(row, geometry.shape) for row in windows[: 2 * ACROSS]]
-        save_sheet(
-            {
-                data.label: [tile(scene.grey(), box) for scene, box in shown],
-                "As the network sees them, augmented": seen,
-            },
-            sheet,
-        )
     return {
         "kind": "annotated images",
-        "object_class": data.label,
+        "format": data.format or None,
+        "model_labelled_by": data.teacher or None,
+        "terms": data.terms or None,
+        "classes": data.counts,
+        "object_class": data.label if len(data.classes) == 1 else None,
         "images": len(data.scenes),
         "backgrounds": sum(not len(scene.boxes) for scene in data.scenes),
+        "unused_images": data.unlabelled or None,
         "objects": len(boxes),
         "other_classes": data.others or None,
         "ignore_regions": sum(len(scene.ignore) for scene in data.scenes),
@@ -129,5 +146,36 @@ def survey_scenes(data: Scenes, task: Task, sheet: Path | None = None) -> dict[s
         "heights": _spread(boxes[:, 3]),
         "widths": _spread(boxes[:, 2]),
         "duplicates": sum(len(found) - 1 for found in places.values()),
-        "problems": problems + _copies(places, "splits"),
+        "notes": notes,
+        "problems": problems + _copies(places, "splits") + _copies(kin, "splits, as augmented copies"),
     }
+
+
+def _as_windows(shown: list[tuple[Scene, Boxes]], boxes: Boxes, task: Task) -> list[U8]:
+    """What a cascade would see of them."""
+    from sparsight.optimizer.windows.cascades.corpus import Portion
+    from sparsight.optimizer.windows.cascades.samples import Painter, patches_of
+    from sparsight.optimizer.windows.cascades.settings import DetectorSettings, choose_geometry
+
+    geometry, aspects = choose_geometry(DetectorSettings(task=task), boxes, True)
+    patches = patches_of(Portion([Scene(scene.grey(), as_boxes(box)) for scene, box in shown]), geometry)
+    painter = Painter(geometry, aspects, True, (-0.5, 0.5), False)
+    return [
+        _seen(row, geometry.shape) for row in painter.windows(patches, 1, np.random.default_rng(0), map)[0][:ACROSS]
+    ]
+
+
+def scenes_sheet(data: Scenes, task: Task | None = None) -> bytes:
+    """Whole images, then some boxes of each class; with a task, also as that cascade sees them."""
+    rng = np.random.default_rng(0)
+    shuffled = [data.scenes[index] for index in rng.permutation(len(data.scenes))]
+    groups = {"Images": _drawn(lambda scene: scene_tile(scene, data.classes), shuffled, 2 * WIDE_ACROSS)}
+    for number, (name, count) in enumerate(list(data.counts.items())[:MAX_CLASSES_SHOWN]):
+        objects = [(scene, box) for scene in data.scenes for box in scene.boxes[scene.class_id == number]]
+        objects = [objects[index] for index in rng.permutation(count)]
+        groups[f"{name}: {count} boxes"] = _drawn(lambda one: tile(one[0].pixels(), one[1]), objects)
+        if task:
+            with suppress(SparsightError):
+                every = as_boxes([box for _, box in objects])
+                groups[f"{name}, as a cascade sees them, augmented"] = _as_windows(objects[:ACROSS], every, task)
+    return sheet_png(groups)

@@ -12,10 +12,14 @@ from sparsight.optimizer.data.annotations import read_scenes
 from sparsight.optimizer.data.crops import read_crops
 from sparsight.optimizer.data.sources import as_crops
 from sparsight.optimizer.data.splits import split
-from sparsight.optimizer.reports.survey import survey_crops, survey_scenes
+from sparsight.optimizer.reports.survey import crops_sheet, scenes_sheet, survey_crops, survey_scenes
 from sparsight.runtime.windows.features import FaceFeatures
 
 BOXES = {"a b.png": [[10, 20, 30, 40], [100, 50, 60, 25]], "\u00e4.PNG": [[0, 0, 200, 100]], "empty.png": []}
+
+
+def decoded(png):
+    return cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)
 
 
 def test_groups_and_copies_never_straddle_parts():
@@ -42,6 +46,9 @@ def test_groups_and_copies_never_straddle_parts():
         ((-1.0, 1.0), "1"),
         ((False, True), "True"),
         (("face", "scene"), "face"),
+        (("cone", "unknown"), "cone"),
+        (("no_noise", "noise"), "noise"),
+        (("helmet", "without helmet"), "helmet"),
     ],
 )
 def test_the_object_class_is_told_from_its_name(names, wanted):
@@ -186,7 +193,7 @@ def test_a_damaged_annotation_file_is_refused_or_read(write, tmp_path):
         ]
         path.write_bytes(files[path][:at] + junk + files[path][at + rng.integers(4) :])
         try:
-            survey_scenes(read_scenes(tmp_path), "face")
+            refusals += bool(read_scenes(tmp_path, quiet=True).problems)
         except SparsightError:
             refusals += 1
         path.write_bytes(files[path])
@@ -206,10 +213,9 @@ def test_boxes_annotated_at_another_size_or_outside_are_reported(tmp_path):
     cv2.imwrite(str(annotated(tmp_path, coco) / "images/empty.png"), np.zeros((200, 100), np.uint8))
     text = (tmp_path / "annotations.json").read_text()
     (tmp_path / "annotations.json").write_text(text.replace("[100, 50", "[190, 50"))
-    outside, turned = survey_scenes(read_scenes(tmp_path), "face", tmp_path / "sheet.png")["problems"]
-    assert (
-        "83% outside" in outside and "100x200 when upright" in turned and cv2.imread(str(tmp_path / "sheet.png")).any()
-    )
+    turned, outside = survey_scenes(scenes := read_scenes(tmp_path))["problems"]
+    assert "83% outside" in outside and "100x200 when upright" in turned
+    assert decoded(scenes_sheet(scenes, "face")).std() > 20
 
 
 def test_every_format_gives_the_same_training_set(tmp_path):
@@ -245,5 +251,5 @@ def test_a_damaged_npz_is_refused_or_read(tmp_path):
 
 def test_a_damaged_picture_does_not_cost_the_contact_sheet(tmp_path):
     (write_folders(lfw_crops(1), tmp_path / "data") / "face/broken.png").write_text("no picture")
-    (problem,) = survey_crops(read_crops(tmp_path / "data"), FaceFeatures(), tmp_path / "sheet.png")["problems"]
-    assert "broken.png" in problem and cv2.imread(str(tmp_path / "sheet.png")).std() > 20
+    (problem,) = survey_crops(crops := read_crops(tmp_path / "data"), FaceFeatures())["problems"]
+    assert "broken.png" in problem and decoded(crops_sheet(crops, FaceFeatures())).std() > 20
