@@ -42,8 +42,8 @@ def against_tm(data, folder):
         times, shares = [], []
         for seed in SEEDS:
             options = {"task": task, "cost": "connections", "precision": "float32", "seed": seed, "references": 1}
-            slow = search(splits, folder / "tm", options | {"method": "tm"}, force=True).state(Checkpoint)
-            quick = search(splits, folder / "default", options, force=True, time_limit=slow.seconds / 5).state(
+            slow = search(splits, folder / "tm", options | {"method": "tm"}, restart=True).state(Checkpoint)
+            quick = search(splits, folder / "default", options, restart=True, time_limit=slow.seconds / 5).state(
                 Checkpoint
             )
             goal = archive_at(slow.entries, np.inf)
@@ -156,7 +156,7 @@ def against_pytorch(data, folder):
                 folder / "run",
                 {"task": task, "seed": seed, "references": 1},
                 jobs=1,
-                force=True,
+                restart=True,
                 time_limit=SECONDS,
             )
             own = timed_front(members(run), splits)
@@ -180,7 +180,7 @@ def measuring(data, folder):
             for seed in SEEDS:
                 options = {"task": task, "hardware": layout, "seed": seed, "references": 1, "generations": 20}
                 fronts = [
-                    timed_front(members(search(splits, folder / "run", options | {"cost": cost}, force=True)), splits)
+                    timed_front(members(search(splits, folder / "run", options | {"cost": cost}, restart=True)), splits)
                     for cost in ("latency", "connections", "hidden")
                 ]
                 ratios.append([time_ratio(front, fronts[0]) for front in fronts[1:]])

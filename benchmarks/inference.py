@@ -1,6 +1,10 @@
-"""A network on one region, on the host and on Cortex-M, beside FANN, emlearn, onnxruntime, plain C and OpenCV."""
+"""A network on one region, on the host and on Cortex-M, beside its rivals.
+
+Needs the `bench` extra, libfann-dev, and onnx2c on the path.
+"""
 
 import contextlib
+import dataclasses
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,12 +13,13 @@ import cv2
 import emlearn
 import numpy as np
 from common import SHAPES, face_model, face_shape, fann_file, fastest, layers, print_table, run_parts
+from onnx import TensorProto, helper, numpy_helper
 from sklearn.neural_network import MLPClassifier
 
 import sparsight
 from sparsight.export.c import text
 from sparsight.export.c.generate import generate_c
-from sparsight.export.onnx.generate import generate_onnx
+from sparsight.export.onnx.classifier import generate_onnx
 from sparsight.export.probes import photograph
 from sparsight.export.targets.boards import find_board
 from sparsight.export.targets.measure import measure, run_harness
@@ -74,12 +79,11 @@ def ours(folder, model, batch=False):
     return nanoseconds / (256 if batch else 1), logistic(np.array(logit))
 
 
-def plain_c(folder, network):
-    tables = "\n".join(
-        text.table(name, array) for name, array in zip(("w", "b", "v", "c"), layers(network), strict=True)
-    )
+def plain_source(network):
+    """Dense loops in float32."""
+    tables = "\n".join(text.table(name, array) for name, array in zip("wbvc", layers(network), strict=True))
     hidden = network.hidden
-    source = f"""#include <math.h>\n{INPUT}{tables}
+    return f"""#include <math.h>\n{INPUT}{tables}
     float run(void) {{
         float h[{hidden}], out = c[0];
         for (int u = 0; u < {hidden}; u++) {{
@@ -90,7 +94,52 @@ def plain_c(folder, network):
         for (int u = 0; u < {hidden}; u++) out += v[u] / (1 + expf(-h[u]));
         return 1 / (1 + expf(-out));
     }}"""
-    return timed_c(folder, source, FAST)
+
+
+def plain_int8_source(network):
+    """Dense loops in int8, with a table for the logistic. Only the one output is made a float."""
+    first, first_bias, second, second_bias = layers(network)
+    assert max(np.abs(first).max(), np.abs(second).max()) <= 0.5
+    weights = np.rint(first * 256).clip(-127, 127)
+    arrays = {
+        "w": weights.astype(np.int8),
+        "b": np.rint(first_bias * 256 * 64 - 64 * weights.sum(axis=1)).astype(np.int32),
+        "v": np.rint(second * 256).clip(-127, 127).astype(np.int8),
+        "curve": np.rint(255 * logistic((np.arange(256) - 127.5) / 16)).astype(np.uint8),
+    }
+    tables = "\n".join(text.table(name, array) for name, array in arrays.items())
+    return f"""#include <stdint.h>\n{text.table("input", ROWS[0]).replace("static const ", "")}\n{tables}
+    float run(void) {{
+        int32_t out = {round(float(second_bias[0]) * 256 * 255)};
+        for (int u = 0; u < {network.hidden}; u++) {{
+            int32_t s = b[u];
+            for (int i = 0; i < 400; i++) s += w[400 * u + i] * input[i];
+            s = (s >> 10) + 128;
+            out += v[u] * curve[s < 0 ? 0 : s > 255 ? 255 : s];
+        }}
+        out = out / (16 * 255) + 128;
+        return curve[out < 0 ? 0 : out > 255 ? 255 : out] * (1.0f / 255);
+    }}"""
+
+
+def onnx2c_source(folder, network):
+    """From a graph of two dense layers. It needs the program onnx2c on the path."""
+    nodes = [
+        helper.make_node("Gemm", ["x", "w", "b"], ["sums"], transB=1),
+        helper.make_node("Sigmoid", ["sums"], ["hidden"]),
+        helper.make_node("Gemm", ["hidden", "v", "c"], ["logit"], transB=1),
+        helper.make_node("Sigmoid", ["logit"], ["y"]),
+    ]
+    ends = (
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, size])] for name, size in (("x", 400), ("y", 1))
+    )
+    weights = [numpy_helper.from_array(array, name) for name, array in zip("wbvc", layers(network), strict=True)]
+    graph = helper.make_model(
+        helper.make_graph(nodes, "net", *ends, weights), opset_imports=[helper.make_opsetid("", 13)]
+    )
+    (folder / "net.onnx").write_bytes(graph.SerializeToString())
+    source = subprocess.run(["onnx2c", folder / "net.onnx"], capture_output=True, text=True, check=True).stdout
+    return f"{source}\n{INPUT}float run(void) {{ float y[1][1]; entry((void *)input, y); return y[0][0]; }}"
 
 
 def fann(folder, network):
@@ -132,21 +181,23 @@ def host(_, folder):
                 "FANN": fann(folder, network),
                 "emlearn": timed_c(folder, emlearn_source(network), f"{FAST} -I {emlearn.includedir}"),
                 "onnxruntime": onnxruntime(network, 1),
-                "Plain C": plain_c(folder, network),
+                "onnx2c": timed_c(folder, onnx2c_source(folder, network), FAST),
+                "Plain C": timed_c(folder, plain_source(network), FAST),
+                "Plain C, int8": timed_c(folder, plain_int8_source(network), FAST),
             }
             own = {
                 precision: ours(folder, face_model(network, precision=precision)) for precision in ("float32", "int8")
             }
             many = {"onnxruntime": onnxruntime(network, 256), "int8": ours(folder, face_model(network), batch=True)}
-            assert all(abs(answer - expected) < 0.01 for _, answer in (*rivals.values(), *own.values(), *many.values()))
+            assert all(abs(answer - expected) < 0.02 for _, answer in (*rivals.values(), *own.values(), *many.values()))
             times = {key: value[0] for key, value in (rivals | own).items()}
-            library = min(times[key] for key in ("FANN", "emlearn", "onnxruntime"))
+            best_float = min(times[key] for key in rivals if "int8" not in key)
             single.append(
                 {
                     "Connections": name,
                     **times,
-                    "Library / int8": library / times["int8"],
-                    "Plain C / int8": times["Plain C"] / times["int8"],
+                    "Best rival / ours, float32": best_float / times["float32"],
+                    "Best rival / ours, int8": min(best_float, times["Plain C, int8"]) / times["int8"],
                 }
             )
             if not scattered:
@@ -207,7 +258,7 @@ def regions(*_):
     print_table("Nanoseconds for a whole region, from Python, 1000 regions a call", rows)
 
 
-EMLEARN_HEADER = """#include <stddef.h>\n#include <stdint.h>
+RIVAL_HEADER = """#include <stddef.h>\n#include <stdint.h>
 enum { MODEL_SCRATCH_BYTES = 4, MODEL_FEATURES = 1, MODEL_VALUES = 1, MODEL_OUTPUTS = 1 };
 typedef float model_value_t, model_score_t;
 typedef struct { const uint8_t *pixels; int width, height, stride, step; } model_frame;
@@ -218,55 +269,52 @@ float run(void);
 #define model_extract(...)
 #define model_self_test(...) 0
 """
-EMLEARN_WORKLOAD = (
+RIVAL_WORKLOAD = (
     "#define COUNTS_INSTRUCTIONS 1\n#define WORKLOAD_INPUT(x) 0\nenum "
     "{ BURSTS = 1, REPEATS = 1, WORKLOAD_WIDTH, WORKLOAD_HEIGHT };\nconst uint8_t workload_pixels[9];\n"
 )
 
 
-def cortex_m(*_):
-    import msgspec
+def on_board(source, board):
+    """Instructions and flash of `run`, under whichever flags give fewer instructions. Its input is not counted."""
+    source = source.replace("\nfloat input[", "\nconst float input[").replace(
+        "\nuint8_t input[", "\nconst uint8_t input["
+    )
+    files = {"model.c": source, "model.h": RIVAL_HEADER, "model_self_test.c": "", "workload.h": RIVAL_WORKLOAD}
+    builds = [
+        dataclasses.replace(
+            board,
+            compiler=(*board.compiler, "-I", emlearn.includedir, "-std=gnu99", *flags.split()),
+            linking=(*board.linking, "-lm", "--specs=nosys.specs"),
+        )
+        for flags in ("-O2", "-O3 -ffast-math -funroll-loops")
+    ]
+    best = min((run_harness(files, build, {"network": "run"}) for build in builds), key=lambda one: one["network"])
+    return best["network"], best["network flash"] - (INPUTS if "float input[" in source else ROWS)[0].nbytes
 
+
+def cortex_m(_, folder):
     rows = []
-    for target in "cortex-m4", "cortex-m3", "cortex-m0":
+    for target, sizes in ("cortex-m4", SHAPES), ("cortex-m3", [600]), ("cortex-m0", [600]):
         board = find_board(target)
-        commands = {
-            name: getattr(board, name)
-            .replace("-O2", f"-O2 -I {emlearn.includedir}")
-            .replace(" -o ", " -lm --specs=nosys.specs -o ")
-            for name in ("compile", "size")
-        }
-        for connections in SHAPES:
+        for connections in sizes:
             network = face_shape(connections)
-            source = emlearn_source(network).replace("float input[", "const float input[")
-            files = {
-                "model.c": source,
-                "model.h": EMLEARN_HEADER,
-                "model_self_test.c": "",
-                "workload.h": EMLEARN_WORKLOAD,
+            sources = {
+                "emlearn": emlearn_source(network),
+                "onnx2c": onnx2c_source(folder, network),
+                "Plain C, int8": plain_int8_source(network),
             }
-            rival, own = (
-                run_harness(files, msgspec.structs.replace(board, **commands), {"network": "run"}),
-                measure(face_model(network), board),
-            )
-            assert own.matches_host
-            rival_flash = rival["network flash"] - INPUTS[0].nbytes
-            row = {
-                "Target": target,
-                "Connections": connections,
-                "emlearn": rival["network"],
-                "int8": own.network_instructions,
-                "Ratio": rival["network"] / own.network_instructions,
-            }
-            rows.append(
-                row
-                | {
-                    "emlearn flash": rival_flash,
-                    "int8 flash": own.network_flash_bytes,
-                    "Flash ratio": rival_flash / own.network_flash_bytes,
-                }
-            )
-    print_table("Emulated instructions and bytes of flash, for the network alone", rows)
+            expected = logistic(network.sums(INPUTS[:1]))[0, -1]
+            answers = (timed_c(folder, source, f"-O1 -I {emlearn.includedir}")[1] for source in sources.values())
+            assert all(abs(answer - expected) < 0.02 for answer in answers)
+            cells = {name: on_board(source, board) for name, source in sources.items()}
+            for precision in "float32", "int8":
+                own = measure(face_model(network, precision=precision), board)
+                assert own.matches_host
+                cells[f"Ours, {precision}"] = own.network_instructions, own.network_flash_bytes
+            shown = {name: f"{instructions:,} ({flash:,})" for name, (instructions, flash) in cells.items()}
+            rows.append({"Target": target, "Connections": connections, **shown})
+    print_table("Emulated instructions (and bytes of flash), for the network alone", rows)
     figures = {
         target: measure(face_model(face_shape(600)), find_board(target))
         for target in ("cortex-m0", "cortex-m3", "cortex-m4", "cortex-m7", "aarch64", "riscv64")

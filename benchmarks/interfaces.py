@@ -30,7 +30,7 @@ def inputs(data, folder, scale):
 
 COMMANDS = """--help
 data crops.npz -o sheet.png
-optimize crops.npz -o run --generations 20 --force
+optimize crops.npz -o run --generations 20 --restart
 front run
 report run
 select run -o model --force
@@ -45,13 +45,13 @@ detect face photo.jpg --backend c
 detect face photo.jpg --backend onnx
 detect face photos
 demo face --source photos --save out.mp4 --force
-grow people.npz -o grown --force
+grow people.npz -o grown --restart
 study study.toml -o study
-train-detector crops.npz --negatives backgrounds -o detector --effort 0.02 --force""".splitlines()
+train-detector crops.npz --negatives backgrounds -o detector --task face --effort 0.02 --restart --force""".splitlines()
 
 
 def commands(data, folder):
-    rows = {command: {"Command": command.removesuffix(" --force")} for command in COMMANDS}
+    rows = {command: {"Command": command.removesuffix(" --force").removesuffix(" --restart")} for command in COMMANDS}
     for scale in 1, 10:
         (place := folder / str(scale)).mkdir()
         inputs(data, place, scale)

@@ -34,7 +34,7 @@ def budget(data, folder):
     """25 individuals, 200 generations and up to 100 epochs on CBCL, by the command line."""
     path, times, found = saved(cbcl(data), folder / "cbcl.npz"), [], []
     for method, cost in ("seeded", "latency"), ("tm", "connections"):
-        run_command("optimize", path, "-o", folder / "warm", "--generations", 1, "--method", method, "--force")
+        run_command("optimize", path, "-o", folder / "warm", "--generations", 1, "--method", method, "--restart")
         seconds, megabytes, _ = run_command("optimize", path, "-o", folder / method, "--method", method, "--cost", cost)
         run = Run.load(folder / method)
         gaps = [
@@ -96,7 +96,7 @@ def cores(data, folder):
 
         def seconds(jobs, cost="connections", method=method):
             start = time.perf_counter()
-            search(splits, folder / "run", {"method": method, "cost": cost, "generations": 60}, jobs=jobs, force=True)
+            search(splits, folder / "run", {"method": method, "cost": cost, "generations": 60}, jobs=jobs, restart=True)
             return time.perf_counter() - start
 
         seconds(2)
@@ -153,7 +153,15 @@ def samples(data, folder):
     rows = []
     for copies in 1, 10:
         path = saved(cbcl(data), folder / "data.npz", copies)
-        options = "--method", "pr", "--cost", "connections", "--generations", 8, "--force"  # pruning never stops early
+        options = (
+            "--method",
+            "pr",
+            "--cost",
+            "connections",
+            "--generations",
+            8,
+            "--restart",
+        )  # pruning never stops early
         seconds, megabytes, _ = run_command("optimize", path, "-o", folder / "run", *options)
         rows.append({"Samples": copies * 6977, "Seconds": seconds, "MB": megabytes})
     print_table("Ten times the samples", rows)
@@ -168,7 +176,7 @@ def cluster(data, folder):
         for generations in 1, 200:  # the first loads the kernels
             start = time.perf_counter()
             sparsight.optimize(
-                crops, folder / "run", method=method, cost="connections", generations=generations, force=True, **where
+                crops, folder / "run", method=method, cost="connections", generations=generations, restart=True, **where
             )
         return time.perf_counter() - start
 

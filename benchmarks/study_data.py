@@ -1,4 +1,4 @@
-"""Builds the study's two data sets at the paper's sizes, split by group, half of each part positive.
+"""Builds the study's two data sets, split by group, half of each part positive.
 
 Usage: python benchmarks/study_data.py DATA_FOLDER OUT_FOLDER
 DATA_FOLDER holds faces/faces48.npz, faces/nonfaces/ and cars/vehicle_crops.npz; `docs/study.md` names their sources.
@@ -20,7 +20,9 @@ from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import FaceFeatures
 from sparsight.runtime.windows.scorers import NumbaScorer
 
-FACE_SIZES, CAR_SIZES = (3000, 1400, 2000, 2200), (5000, 5000, 5000, 5000)
+FACE_SIZES, CAR_SIZES = (3000, 1400, 2000, 2200), (2500, 2500, 2500, 2500)
+KITTI = 4  # the source whose crops are in no order of time, so that their groups do not keep a car in one part
+TWIN = 0.95  # the correlation, at 16x16, above which two crops show the same thing
 CANDIDATES, HARDEST = 3000, 10  # windows tried and kept in each photograph
 
 
@@ -50,10 +52,24 @@ def hard_negatives(faces, photos, rng):
                 yield cv2.resize(photo[y : y + side, x : x + side], (32, 32), interpolation=cv2.INTER_AREA), number
 
 
-def save_split(path, images, labels, groups, sizes, rng):
+def without_twins(images, parts):
+    """A mask of the images that have no near twin, mirrored or not, in an earlier part."""
+    small = np.array([cv2.resize(image, (16, 16), interpolation=cv2.INTER_AREA) for image in images], np.float32)
+    small -= small.mean(axis=(1, 2), keepdims=True)
+    small /= np.maximum(np.linalg.norm(small, axis=(1, 2), keepdims=True), 1e-6)
+    kept = np.ones(len(images), bool)
+    for part in range(1, parts.max() + 1):
+        earlier = np.concatenate([small[parts < part], small[parts < part, :, ::-1]]).reshape(-1, 256)
+        kept[parts == part] = (small[parts == part].reshape(-1, 256) @ earlier.T).max(axis=1) <= TWIN
+    return kept
+
+
+def save_split(path, images, labels, groups, sizes, rng, from_video=False):
     """A class that is short of images is filled with mirror images, inside the same part."""
     groups = np.unique(groups, return_inverse=True)[1]
     parts = assign_parts(labels, groups, tuple(np.divide(sizes, sum(sizes))), rng)
+    if from_video:
+        parts = np.where(without_twins(images, parts), parts, -1)
     chosen = []
     for part, size in enumerate(sizes):
         for label in 0, 1:
@@ -82,7 +98,7 @@ def main(data, out):
     )
 
     source = np.load(data / "cars/vehicle_crops.npz")
-    kept = source["duplicate"] == 0
+    kept = (source["duplicate"] == 0) & (source["source"] != KITTI)
     save_split(
         out / "cars.npz",
         source["images"][kept],
@@ -90,6 +106,7 @@ def main(data, out):
         source["group"][kept],
         CAR_SIZES,
         rng,
+        from_video=True,
     )
 
 

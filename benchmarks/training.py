@@ -12,11 +12,41 @@ import torch
 from common import face_shape, fann_file, fastest, layers, print_table
 from threadpoolctl import threadpool_limits
 
+from sparsight.export.toolchain import HOST_FLAGS, shared_library
 from sparsight.optimizer.windows.evolution.references import one_hidden_layer
 from sparsight.optimizer.windows.training.rprop import Schedule, gradient, train
 from sparsight.optimizer.windows.training.tiles import make_tiles
 
 EPOCHS = 50
+# Twelve independent sums keep both multiply-add units of a core busy. The vector is the widest that the CPU has.
+PEAK = """
+#if defined(__AVX512F__)
+#define BYTES 64
+#elif defined(__AVX__)
+#define BYTES 32
+#else
+#define BYTES 16
+#endif
+typedef float vector __attribute__((vector_size(BYTES)));
+volatile float sink;
+long multiply_adds(long rounds) {
+    vector sums[12], factor = (vector){0} + (sink + 0.5f);
+    for (int i = 0; i < 12; i++) sums[i] = factor + (float)i;
+    for (long round = 0; round < rounds; round++) {
+        #pragma GCC unroll 12
+        for (int i = 0; i < 12; i++) sums[i] = sums[i] * factor + factor;
+    }
+    for (int i = 1; i < 12; i++) sums[0] += sums[i];
+    for (int i = 0; i < BYTES / 4; i++) sink += sums[0][i] * 1e-9f;
+    return rounds * 12 * (BYTES / 4);
+}"""
+
+
+def peak():
+    """The float32 multiply-adds a second that one core can do, with nothing to load."""
+    loop = ctypes.CDLL(str(shared_library({"peak.c": PEAK}, (*HOST_FLAGS, "-ffp-contract=fast")))).multiply_adds
+    loop.restype, loop.argtypes = ctypes.c_long, [ctypes.c_long]
+    return loop(100_000) / fastest({"": lambda: loop(100_000)}, rounds=500)[""]
 
 
 def numpy_epoch(network, x, y, validation):
@@ -112,4 +142,6 @@ if __name__ == "__main__":
             compare("Dense 196-22-1, 5000 + 5000", dense, 5000, 5000),
             compare("The same, 10% kept", thinned, 5000, 5000),
         ]
-    print_table("Milliseconds an epoch", rows)
+    billions = peak() / 1e9
+    rows = [row | {"Share of the peak, %": 100 * row["G multiply-adds/s"] / billions} for row in rows]
+    print_table(f"Milliseconds an epoch; the core's peak is {billions:.0f} G multiply-adds/s", rows)
