@@ -1,17 +1,20 @@
 """Classifiers and detectors on the back end of the user's choice."""
 
+import functools
 from typing import Any, Self, cast, get_args
 
 from numpy.typing import ArrayLike, NDArray
 
 from sparsight.runtime.backends.base import MAX_THREADS, BackendName
-from sparsight.runtime.detections import Detections
+from sparsight.runtime.detections import Boxes, Detections, checked_boxes
 from sparsight.runtime.detector import BaseDetector
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike
+from sparsight.runtime.media.images import to_grey
 from sparsight.runtime.models.base import Model
 from sparsight.runtime.models.families import backend_of
-from sparsight.runtime.models.loading import as_model
+from sparsight.runtime.models.loading import BUNDLED, MODEL_SUFFIX, as_model
+from sparsight.runtime.windows.alignment import CUTTER, aligned
 from sparsight.runtime.windows.classifier import ClassifierModel
 from sparsight.runtime.windows.regions import RegionClassifier
 
@@ -62,11 +65,30 @@ class Identifier(Classifier):
         require(
             self.model.card.confidence is not None, "this model was not made to name people; `sparsight grow` makes one"
         )
+        self._backend = backend
+
+    @functools.cached_property
+    def _cutter(self) -> Detector:
+        return Detector(BUNDLED / f"{CUTTER}{MODEL_SUFFIX}", self._backend)
+
+    def faces(self, image: NDArray[Any], found: Detections | ArrayLike) -> Boxes:
+        """The regions that `names` reads.
+
+        The face cascade's own boxes, and your own crops in whole pixels, stay as they are. Other detectors' boxes are
+        cut again, as the faces that the model was grown on were.
+        """
+        detected = isinstance(found, Detections)
+        boxes = checked_boxes(found.xywh if isinstance(found, Detections) else found)
+        foreign = (boxes % 1).any(axis=1) | (detected & (boxes[:, 3] > 1.1 * boxes[:, 2]))  # the cascade gives squares
+        if foreign.any():
+            boxes[foreign] = aligned(image, boxes[foreign], self._cutter)
+        return boxes
 
     def names(self, image: NDArray[Any], found: Detections | ArrayLike, confidence: float | None = None) -> list[str]:
         """A name for each box, or "unknown" below the confidence, which by default is the model's calibrated one."""
         least = self.model.card.confidence or 0 if confidence is None else confidence
-        labels, scores = self.model.decide(self.logits(image, found.xywh if isinstance(found, Detections) else found))
+        grey = to_grey(image)
+        labels, scores = self.model.decide(self.logits(grey, self.faces(grey, found)))
         return [
             self.model.card.labels[label] if score >= least else self.UNKNOWN
             for label, score in zip(labels, scores, strict=True)

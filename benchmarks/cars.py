@@ -182,7 +182,7 @@ def kitti(data, _):
         )
     print_table(f"{len(test)} KITTI test frames: AP at IoU 0.5 over 40 recall points, from 25 px", rows)
     model = sparsight.load_model("car")
-    first = NumbaScanner(model.with_card(stages=model.card.stages[:1], least_capacity=1 << 18))
+    first = NumbaScanner(model.with_card(stages=model.card.stages[:1]))
     hits = (first.hits(scene.grey(), Limits(model.card.min_size)).boxes[:, 1:].astype(float) for scene in test)
     kept = [ious(scene.boxes, boxes).max(axis=1, initial=0) >= 0.5 for scene, boxes in zip(test, hits, strict=True)]
     print(f"\nThe first stage passes a window on {np.concatenate(kept).mean():.1%} of the cars.")

@@ -12,6 +12,7 @@ from sparsight.runtime.vectors.subset import F32, I32, U8
 from sparsight.runtime.windows.activations import FAST_TANH_ERROR, LOGISTIC, TANH
 from sparsight.runtime.windows.cascade import CascadeModel
 from sparsight.runtime.windows.classifier import ClassifierModel
+from sparsight.runtime.windows.kernels.networks import SCORE_ONE
 from sparsight.runtime.windows.scanners import NumbaScanner
 from sparsight.runtime.windows.scanning import Limits
 
@@ -51,8 +52,10 @@ def synthetic_regions(width: int, height: int, sizes: list[tuple[int, int]]) -> 
 def float_tolerance(model: ClassifierModel) -> float:
     """A bound on how far two float32 evaluations' logits can differ, by order of summation and by the fast tanh."""
     network = model.live.network
-    sizes, errors = np.full(network.inputs + network.units, 2.0), np.zeros(network.inputs + network.units)
-    weights, worst = np.abs(network.edge_weights.astype(np.float64)), 0.0
+    sizes = np.full(network.inputs + network.units, 2.0)
+    errors = np.zeros(len(sizes))
+    weights = np.abs(network.edge_weights.astype(np.float64))
+    worst = 0.0
     for unit, activation in enumerate(network.activations):
         edges, node = slice(network.starts[unit], network.starts[unit + 1]), network.inputs + unit
         sources = network.sources[edges]
@@ -66,14 +69,14 @@ def float_tolerance(model: ClassifierModel) -> float:
     return float(f"{max(worst, 1e-6):.1e}")
 
 
-def lenient_scan(model: CascadeModel, picture: U8) -> tuple[int, I32]:
-    """The least leniency at which a picture with no object gives many hits, and the boxes that it then gives."""
+def busy_scan(model: CascadeModel, picture: U8) -> tuple[Limits, I32]:
+    """Limits under which a picture with no object gives many hits, and the boxes that the C then gives."""
     scanner = NumbaScanner(model)
-    for leniency in (256 << step for step in range(8)):
-        limits = Limits(model.card.min_size, leniency=leniency)
+    for step in range(8):
+        limits = Limits(model.card.min_size, threshold_drop=SCORE_ONE << step, max_hits=model.exported_hits)
         if len(scanner.hits(picture, limits).boxes) >= 20:
             break
-    return leniency, scanner.scan(picture, limits).boxes
+    return limits, scanner.scan(picture, limits).boxes
 
 
 def probe_regions() -> tuple[U8, I32]:

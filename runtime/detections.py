@@ -77,10 +77,10 @@ def ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9))
 
 
-def clipped_regions(boxes: ArrayLike, shape: tuple[int, ...]) -> tuple[I32, NDArray[np.bool_]]:
-    """The boxes that reach into the frame, cut to it in whole pixels; and which ones those are."""
+def checked_boxes(boxes: ArrayLike) -> Boxes:
+    """A copy of a user's box or boxes."""
     try:
-        xywh = np.asarray(boxes, np.float64)
+        xywh = np.array(boxes, np.float64)
     except (TypeError, ValueError) as error:
         raise SparsightError("boxes must be rows of four numbers: x, y, width, height") from error
     require(
@@ -91,6 +91,12 @@ def clipped_regions(boxes: ArrayLike, shape: tuple[int, ...]) -> tuple[I32, NDAr
     require(
         np.isfinite(xywh).all() and (xywh[:, 2:] >= 0).all(), "boxes must be finite, with no negative width or height"
     )
+    return xywh
+
+
+def clipped_regions(boxes: ArrayLike, shape: tuple[int, ...]) -> tuple[I32, NDArray[np.bool_]]:
+    """The boxes that reach into the frame, cut to it in whole pixels; and which ones those are."""
+    xywh = checked_boxes(boxes)
     starts, ends = (np.clip(np.rint(corner), 0, shape[1::-1]) for corner in (xywh[:, :2], xywh[:, :2] + xywh[:, 2:]))
     inside = np.asarray((ends > starts).all(axis=1))
     return np.ascontiguousarray(np.hstack([starts, ends - starts])[inside], np.int32), inside

@@ -11,11 +11,13 @@ import time
 from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 
 from sparsight.optimizer.data.crops import Crops
 from sparsight.runtime.media.images import read_image, sample_file, to_grey
+from sparsight.runtime.models.loading import load_model
 from sparsight.runtime.windows.activations import LOGISTIC, RELU, TANH, activate
 from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import FaceFeatures
@@ -23,6 +25,7 @@ from sparsight.runtime.windows.network import Network
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+TINY = str(ROOT / "tests" / "released" / "2" / "detector.sparsight")  # a cascade for microcontrollers
 SPARSIGHT = [sys.executable, "-m", "sparsight"]
 
 
@@ -164,3 +167,15 @@ def serve_stream(clip, port, waiting=True):
     server = subprocess.Popen([*command, f"http://127.0.0.1:{port}/live"], stdin=subprocess.DEVNULL)
     eventually(lambda: not waiting or f"0100007F:{port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text())
     return server
+
+
+def crowd():
+    """192 faces fill a frame of 640x480."""
+    return np.tile(cv2.resize(portrait()[60:190, 160:290], (40, 40), interpolation=cv2.INTER_AREA), (12, 16))
+
+
+def lowered(name, amount=1500):
+    """A cascade that passes many windows, so that every part of a scan is busy."""
+    model = load_model(name)
+    stages = tuple(msgspec.structs.replace(stage, threshold=stage.threshold - amount) for stage in model.card.stages)
+    return model.with_card(stages=stages)

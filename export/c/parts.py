@@ -15,7 +15,7 @@ from sparsight.runtime.models.base import Model
 from sparsight.runtime.vectors.dots import RUN
 from sparsight.runtime.windows.kernels.networks import LENGTH
 from sparsight.runtime.windows.scorers import C_DECLARATIONS
-from sparsight.runtime.windows.tables import Tables
+from sparsight.runtime.windows.tables import Tables, joined_tables
 
 MAX_STRIDE = 4 * MAX_SIDE
 
@@ -55,9 +55,7 @@ def network_tables(networks: Sequence[Tables], spacing: int = 1) -> str:
         for kind, count in (("hidden", tables.hidden), ("output", tables.outputs))
         for unit in range(count)
     ]
-    units, offsets, weights = (
-        np.concatenate([getattr(one, name) for one in networks]) for name in ("units", "offsets", "weights")
-    )
+    units, offsets, weights = joined_tables(networks)
     lengths = units[:, LENGTH].tolist()
     columns = "curve, bias, limit, multiplier" if integer else "activation"
     described = {

@@ -51,7 +51,3 @@ def package_files(model: AnyModel, name: str, target: str, measured: Measurement
     return {
         file: _render(template, version=metadata.version("sparsight"), **context) for file, template in _FILES.items()
     }
-
-
-def onnx_script(name: str) -> str:
-    return _render("detect_onnx.py", name=name)

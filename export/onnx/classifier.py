@@ -23,7 +23,8 @@ def network_logits(model: ClassifierModel, features: Tensor) -> Tensor:
 
 
 def generate_onnx(model: ClassifierModel, *, bare: bool = False, static_batch: bool = False) -> bytes:
-    graph, card = Graph(), model.card
+    graph = Graph()
+    card = model.card
     batch: int | str = 1 if static_batch else "batch"
     if bare:
         features = graph.input("features", np.float32, [batch, card.features.count])
@@ -41,7 +42,7 @@ def generate_onnx(model: ClassifierModel, *, bare: bool = False, static_batch: b
         "model": model.digest,
         "data_terms": card.data_terms,
     }
-    scatters = not bare and card.features.task == "face"  # the histogram needs opset 16's scatter-add
+    scatters = any(node.op_type == "ScatterElements" for node in graph.nodes)  # a histogram's, which needs opset 16
     return graph.to_bytes(16 if scatters else 13, properties)
 
 

@@ -45,12 +45,27 @@ class Tensor:
         """For integers this rounds towards zero, as `quotient` does."""
         return self.op("Div", other)
 
+    def __floordiv__(self, other: Any) -> "Tensor":
+        return (self - self.op("Mod", other)) / other
+
     def __matmul__(self, other: Any) -> "Tensor":
         return self.op("MatMul", other)
 
     def __rshift__(self, bits: int) -> "Tensor":
-        """An arithmetic shift of whole numbers that are held exactly in floats."""
-        return (self * 2.0**-bits).op("Floor")
+        """An arithmetic shift of integers from 0, or of whole numbers that are held exactly in floats."""
+        return (self * 2.0**-bits).op("Floor") if np.dtype(self.dtype).kind == "f" else self / (1 << bits)
+
+    def as_uint8(self) -> "Tensor":
+        """Of integers from 0 to 255.
+
+        OpenVINO fuses a cast with the arithmetic before it, and then does that in floats, where `Div` does not
+        truncate. It does not fuse a tensor that is read twice.
+        """
+        return self.op("Max", self).cast(np.uint8)
+
+    def trimmed(self, axis: int, start: int, end: int, step: int = 1) -> "Tensor":
+        """Without `start` entries at the start of an axis, and `end` at its end."""
+        return self.op("Slice", [start], [-end or 1 << 30], [axis], [step])
 
 
 class Graph:

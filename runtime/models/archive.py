@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsight.runtime.errors import SparsightError, require
-from sparsight.runtime.files import PathLike, write_atomically
+from sparsight.runtime.files import PathLike, is_run_file, write_atomically
 from sparsight.runtime.models import store
 from sparsight.runtime.models.base import Fraction, Model, StoredCard
 from sparsight.runtime.models.families import restored
@@ -124,7 +124,15 @@ class Run:
     @classmethod
     def load(cls, folder: PathLike) -> "Run":
         path = Path(folder) / RUN_FILE
-        require(path.is_file(), f"{folder} is not a run: it has no {RUN_FILE}. `sparsight optimize` makes one")
+        if not path.is_file():
+            require(
+                not any(map(is_run_file, Path(folder).glob("*"))),
+                f"{folder} holds a training that has not finished; "
+                "run the same `sparsight train-detector` command to resume it",
+            )
+            raise SparsightError(
+                f"{folder} is not a run: it has no {RUN_FILE}. `sparsight optimize` or `train-detector` makes one"
+            )
         stored, parts = store.read(path, "run", _StoredRun)
         with store.checking(path, "run"):
             models = [restored(one.model, [parts[index] for index in one.parts]) for one in stored.models]

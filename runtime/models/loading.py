@@ -12,18 +12,18 @@ from sparsight.runtime.models.families import restored
 AnyModel = Model  # GOING
 
 MODEL_SUFFIX = ".sparsight"
-_BUNDLED = Path(str(resources.files("sparsight.runtime.models") / "bundled"))
+BUNDLED = Path(str(resources.files("sparsight.runtime.models") / "bundled"))
 
 
 def bundled_names() -> list[str]:
-    return sorted(path.stem for path in _BUNDLED.glob(f"*{MODEL_SUFFIX}"))
+    return sorted(path.stem for path in BUNDLED.glob(f"*{MODEL_SUFFIX}"))
 
 
 def load_model(name: PathLike) -> Model:
     """A file of that name goes before a bundled model."""
     path = Path(name)
     if not path.is_file() and str(name) in bundled_names():
-        path = _BUNDLED / f"{name}{MODEL_SUFFIX}"
+        path = BUNDLED / f"{name}{MODEL_SUFFIX}"
     require(not path.is_dir(), f"{path} is a folder, not a model; `sparsight select` picks a model from a run")
     require(path.exists(), f"there is no model file {path}; the bundled models are {', '.join(bundled_names())}")
     card, parts = store.read(path, "model", StoredCard, ("classifier", "detector"))

@@ -3,8 +3,9 @@
 import bisect
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -18,23 +19,39 @@ from sparsight.runtime.vectors.dots import BATCH, RUN
 from sparsight.runtime.vectors.rows import ORIENTATIONS
 from sparsight.runtime.windows.activations import RELU
 from sparsight.runtime.windows.features import FaceFeatures, Orientations, Task
-from sparsight.runtime.windows.kernels.hits import hit_capacity
+from sparsight.runtime.windows.kernels.maps import CONTRAST_HALO
 from sparsight.runtime.windows.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.windows.kernels.scan import MAX_OUTPUTS
 from sparsight.runtime.windows.kernels.scan_types import CONTRAST_MAP, GRADIENT_MAP, Cascade
 from sparsight.runtime.windows.network import MAX_WEIGHT, Network
 from sparsight.runtime.windows.plan import Plan
-from sparsight.runtime.windows.tables import Tables, pack
+from sparsight.runtime.windows.tables import Tables, joined_tables, pack
 
-LEAST_CAPACITY = 1024
+MIN_HITS = 96
+MAX_HITS = 1 << 18  # in a frame. Grouping takes time in proportion to hits times boxes.
 FrameSide = Annotated[int, Meta(ge=1, le=MAX_FRAME_SIDE)]
 Sixteenths = Annotated[int, Meta(ge=0, le=16)]
+
+
+class MapKind(NamedTuple):
+    """What a `task` means to a cascade."""
+
+    code: int  # for the kernels
+    depth: int  # values of a cell in one plane
+    zero: int  # the value that a network reads as 0
+    halo: int  # pixels around the map that it depends on
+
+
+MAP_KINDS = {
+    "face": MapKind(CONTRAST_MAP, depth=1, zero=64, halo=CONTRAST_HALO),  # pixels, without their local contrast
+    "car": MapKind(GRADIENT_MAP, depth=ORIENTATIONS, zero=24, halo=1),  # edge energies in cells
+}
 
 
 class Geometry(msgspec.Struct, frozen=True, kw_only=True):
     """The map that windows are cut from, and a window's shape. Lengths are in pixels of a level."""
 
-    task: Task  # faces: pixels with their local contrast removed. Cars: edge energies in cells.
+    task: Task
     window: tuple[Annotated[int, Meta(ge=4, le=64)], Annotated[int, Meta(ge=4, le=64)]]  # columns and rows, in cells
     box: tuple[Annotated[int, Meta(ge=8, le=512)], Annotated[int, Meta(ge=8, le=512)]]  # the object, in the middle
     cell: Annotated[int, Meta(ge=1, le=16)] = 1
@@ -44,24 +61,24 @@ class Geometry(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         fits = all(side <= cells * self.cell for side, cells in zip(self.box, self.window, strict=True))
-        if not fits or (self.task == "face") != (self.cell == 1) or self.shape[1] % RUN or self.shape[1] < 16:
+        if not fits or (self.depth == 1) != (self.cell == 1) or self.shape[1] % RUN or self.shape[1] < 16:
             raise ValueError("the window, box and cell do not fit together")
 
     @property
-    def map_kind(self) -> int:
-        return CONTRAST_MAP if self.task == "face" else GRADIENT_MAP
+    def map(self) -> MapKind:
+        return MAP_KINDS[self.task]
 
     @property
     def depth(self) -> int:
-        return 1 if self.task == "face" else ORIENTATIONS
+        return self.map.depth
 
     @property
     def planes(self) -> int:
-        return 1 if self.task == "face" else self.orientations // ORIENTATIONS
+        return 1 if self.depth == 1 else self.orientations // self.depth
 
     @property
     def zero(self) -> int:
-        return 64 if self.task == "face" else 24
+        return self.map.zero
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -97,9 +114,9 @@ class CascadeCard(Card, frozen=True, kw_only=True):
     aspects: Annotated[tuple[Annotated[float, Meta(ge=0.125, le=8)], ...], Meta(min_length=1, max_length=8)] = (1.0,)
     level_ratio: Annotated[float, Meta(ge=1.04, le=2)] = 1.2
     min_size: Annotated[int, Meta(ge=1, le=4096)] = 20  # the least height that is sought by default
-    joining: Annotated[int, Meta(ge=1, le=16)] = 6  # see `group_hits`
-    swallowing: Annotated[int, Meta(ge=1, le=17)] = 8
-    least_capacity: Annotated[int, Meta(ge=16, le=1 << 20)] = LEAST_CAPACITY  # of the buffer of hits
+    merge_overlap: Annotated[int, Meta(ge=1, le=16)] = 6  # see `group_hits`
+    suppress_overlap: Annotated[int, Meta(ge=1, le=17)] = 8
+    pixels_per_hit: Annotated[int, Meta(ge=1, le=1 << 20)] = 32  # sizes the exported C's buffer of hits
     evidence_at_half: Annotated[int, Meta(ge=1, le=1 << 30)] = 1024  # score = evidence / (evidence + this)
     threshold: Fraction = 0.5
     frame: tuple[FrameSide, FrameSide] = (640, 480)  # its usual size
@@ -113,7 +130,7 @@ def stage_tables(network: Network, zero: int, ranges: tuple[tuple[float, float],
     return pack(Plan(network), zero, np.array(ranges, np.float32), "connections", "int8")
 
 
-def readers(network: Network) -> int:
+def first_layer_size(network: Network) -> int:
     """How many of the first units read inputs. In a stage, those read nothing else, and the rest read only units."""
     count = int(network.targets[network.sources < network.inputs].max(initial=-1)) + 1
     require((network.targets[network.sources >= network.inputs] >= count).all(), "a stage's network has shortcuts")
@@ -130,7 +147,8 @@ class CascadeModel(Model):
     adjustable = ("frame", "min_size")
 
     def __post_init__(self) -> None:
-        geometry, stages = self.card.geometry, self.card.stages
+        geometry = self.card.geometry
+        stages = self.card.stages
         require(stages[0].stride * geometry.depth <= RUN, "the first stage's stride is too large")
         for stage, earlier in zip(stages, (stages[0], *stages), strict=False):
             require(stage.network < len(self.networks), "a stage has no network")
@@ -148,7 +166,7 @@ class CascadeModel(Model):
                 earlier.stride in (stage.stride, 2 * stage.stride),
                 "a stage's stride must be the last one's, or half of it",
             )
-            readers(network)
+            first_layer_size(network)
 
     @classmethod
     def from_pool(cls, pool: Any, card: CascadeCard) -> "CascadeModel":
@@ -196,10 +214,12 @@ class CascadeModel(Model):
     @property
     def kernel_kinds(self) -> tuple[int, Any]:
         """The scan's `map_kind` and `equalising`. With None for 0, numba does not compile the equalised path."""
-        return self.card.geometry.map_kind, 1 if self.equalising else None
+        return self.card.geometry.map.code, 1 if self.equalising else None
 
-    def capacity(self, width: int, height: int) -> int:
-        return hit_capacity(width, height, self.card.least_capacity)
+    @property
+    def exported_hits(self) -> int:
+        """What the C holds in its least scratch."""
+        return min(max(math.prod(self.card.frame) // self.card.pixels_per_hit, MIN_HITS), MAX_HITS)
 
     def zero(self, stage: Stage) -> int:
         return FaceFeatures.zero if stage.equalised else self.card.geometry.zero
@@ -212,16 +232,14 @@ class CascadeModel(Model):
 
     @functools.cached_property
     def cascade(self) -> Cascade:
-        rows, units, runs = [], 0, 0
+        rows = []
+        units = runs = 0
         for stage, tables in zip(self.card.stages, self.tables, strict=True):
-            sizes = readers(self.networks[stage.network]), tables.hidden, tables.outputs, tables.first_hidden
+            sizes = first_layer_size(self.networks[stage.network]), tables.hidden, tables.outputs, tables.first_hidden
             rows.append([units, runs, *sizes, stage.stride, stage.threshold, stage.carry, stage.equalised])
-            units, runs = units + len(tables.units), runs + len(tables.offsets)
-        joined = (
-            np.concatenate([getattr(tables, name) for tables in self.tables])
-            for name in ("units", "offsets", "weights")
-        )
-        all_units, offsets, weights = joined
+            units += len(tables.units)
+            runs += len(tables.offsets)
+        all_units, offsets, weights = joined_tables(self.tables)
         # In words of a batch, so that an offset needs no more than an addressing mode.
         return self.card.geometry.kernel_view(rows, all_units, offsets * (BATCH // RUN), weights)
 

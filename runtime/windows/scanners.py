@@ -3,7 +3,7 @@
 import abc
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -24,18 +24,33 @@ from sparsight.runtime.windows.kernels.detect import (
     scan_frame,
     score_region,
 )
-from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH, VIEW_LENGTH, Cascade, GreyFrame, Workspace
+from sparsight.runtime.windows.kernels.scan_types import (
+    HIT_LENGTH,
+    HITS_DROPPED,
+    HITS_HELD,
+    VIEW_COLUMNS,
+    VIEW_LENGTH,
+    VIEW_ROWS,
+    VIEW_SCALE_Y,
+    VIEW_TOP,
+    Cascade,
+    GreyFrame,
+    Workspace,
+)
 from sparsight.runtime.windows.scanning import (
     Found,
     Limits,
-    as_frame,
     best_hits,
     finest_scale,
+    grey_frame,
     grouped,
     make_pyramid,
     make_workspace,
 )
 from sparsight.runtime.windows.scorers import c_frame
+
+STRIP_PIXELS = 1 << 18
+MIN_STRIP_ROWS = 32  # of windows. Every strip has a multiple of 4, the largest stride.
 
 
 class CascadeScanner(abc.ABC):
@@ -55,17 +70,17 @@ class CascadeScanner(abc.ABC):
         parts = self._workers.run(lambda part: self._part(frame, limits, part))
         if len(parts) == 1:
             return parts[0]
-        hits, capacity = (
-            np.concatenate([part.boxes for part in parts]),
-            self.model.capacity(frame.shape[1], frame.shape[0]),
-        )
-        overflowed = len(hits) > capacity or any(part.overflowed for part in parts)
+        hits = np.concatenate([part.boxes for part in parts])
+        overflowed = len(hits) > limits.max_hits or any(part.overflowed for part in parts)
         judged, ticks = (tuple(map(sum, zip(*(part[column] for part in parts), strict=True))) for column in (2, 3))
-        return Found(best_hits(hits, capacity), overflowed, judged, ticks)
+        return Found(best_hits(hits, limits.max_hits), overflowed, judged, ticks)
 
     def scan(self, frame: U8, limits: Limits) -> Found:
-        found, card = self.hits(frame, limits), self.model.card
-        return found._replace(boxes=grouped(found.boxes, card.joining, card.swallowing))
+        found = self.hits(frame, limits)
+        return found._replace(boxes=self._grouped(found.boxes))
+
+    def _grouped(self, hits: I32) -> I32:
+        return grouped(hits, self.model.card.merge_overlap, self.model.card.suppress_overlap)
 
     def detect(self, frame: Frame, query: Query) -> Detections:
         card = self.model.card
@@ -103,32 +118,32 @@ class NumbaScanner(CascadeScanner):
         self._local = threading.local()
         self._kinds = model.kernel_kinds
 
-    def _workspace(self, frame: GreyFrame, min_size: int, timed: bool = False) -> Workspace:
-        width, height, least = getattr(self._local, "fits", (0, 0, 0))
-        if frame.width > width or frame.height > height or min_size < least:
-            width, height = (max(frame.width, width), max(frame.height, height)) if min_size == least else frame[1:3]
-            self._local.work = make_workspace(
-                self.model.card.geometry, self.model, width, height, finest_scale(self.model, min_size)
-            )
-            self._local.fits = width, height, min_size
+    def _workspace(self, width: int, min_size: int) -> Workspace:
+        widest, least = getattr(self._local, "fits", (0, 0))
+        if width > widest or min_size < least:
+            finest = finest_scale(self.model, min_size)
+            self._local.work = make_workspace(self.model.card.geometry, self.model, width, finest)
+            self._local.fits = width, min_size
         work: Workspace = self._local.work
-        spent = np.zeros((len(self.model.card.stages) + 3) * timed, np.int32)
-        return work._replace(capacity=self.model.capacity(frame.width, frame.height), spent=spent)
+        return work
 
     def _part(self, frame: U8, limits: Limits, part: int) -> Found:
-        pixels, cascade = as_frame(frame), self.model.cascade._replace(leniency=limits.leniency)
-        work, view = self._workspace(pixels, limits.min_size, limits.timed), np.empty(VIEW_LENGTH, np.int32)
-        scan_frame(
-            cascade, make_pyramid(self.model, limits), pixels, view, work, part, self._workers.count, *self._kinds
-        )
-        hits = work.hits[: work.tally[0] * HIT_LENGTH].reshape(-1, HIT_LENGTH).copy()
-        return Found(hits, bool(work.tally[1]), tuple(work.judged.tolist()), tuple(work.spent[:-2].tolist()))
+        model = self.model
+        cascade = model.cascade._replace(threshold_drop=limits.threshold_drop)
+        spent = np.zeros((len(model.card.stages) + 3) * limits.timed, np.int32)
+        work = self._workspace(frame.shape[1], limits.min_size)._replace(capacity=limits.max_hits, spent=spent)
+        view = np.empty(VIEW_LENGTH, np.int32)
+        pyramid = make_pyramid(model, limits)
+        scan_frame(cascade, pyramid, grey_frame(frame), view, work, part, self._workers.count, *self._kinds)
+        hits = work.hits[: work.tally[HITS_HELD] * HIT_LENGTH].reshape(-1, HIT_LENGTH).copy()
+        return Found(hits, bool(work.tally[HITS_DROPPED]), tuple(work.judged.tolist()), tuple(spent[:-2].tolist()))
 
     def verify(self, frame: U8, regions: I32) -> I32:
-        model, pixels = self.model, as_frame(frame)
-        boxes, view = np.zeros((len(regions), HIT_LENGTH), np.int32), np.empty(VIEW_LENGTH, np.int32)
-        work = self._workspace(pixels, MAX_FRAME_SIDE)
-        _verify_each(boxes, model.cascade, make_pyramid(model, Limits(1)), pixels, regions, view, work, *self._kinds)
+        boxes = np.zeros((len(regions), HIT_LENGTH), np.int32)
+        view = np.empty(VIEW_LENGTH, np.int32)
+        work = self._workspace(frame.shape[1], MAX_FRAME_SIDE)
+        pyramid = make_pyramid(self.model, Limits(1))
+        _verify_each(boxes, self.model.cascade, pyramid, grey_frame(frame), regions, view, work, *self._kinds)
         return boxes
 
 
@@ -143,13 +158,10 @@ class LibraryScanner(CascadeScanner):
         self._library_for = library_for
 
     def _part(self, frame: U8, limits: Limits, part: int) -> Found:
-        options = np.array(
-            [limits.min_size, limits.max_size, *limits.band, 0, limits.leniency, part, self._workers.count], np.int32
-        )
-        boxes, count = (
-            np.empty((self.model.capacity(frame.shape[1], frame.shape[0]), HIT_LENGTH), np.int32),
-            np.zeros(1, np.uintp),
-        )
+        settings = limits.min_size, limits.max_size, *limits.band, 0, limits.threshold_drop, part, self._workers.count
+        options = np.array(settings, np.int32)
+        boxes = np.empty((limits.max_hits, HIT_LENGTH), np.int32)
+        count = np.zeros(1, np.uintp)
         library = self._library_for(max(frame.shape), limits.min_size)
         status = library.call("detect", c_frame(library, frame), options, boxes, len(boxes), count)
         return Found(boxes[: count[0]].copy(), status < 0)
@@ -172,33 +184,39 @@ class OnnxScanner(CascadeScanner):
         super().__init__(model, threads)
         self._session = open_session(graph)
 
-    def _hits(self, frame: U8, views: list[I32]) -> tuple[I32, bool]:
+    def _hits(self, frame: U8, views: Iterable[I32]) -> I32:
         each = (self._session.run(None, {"pixels": frame, "view": view.astype(np.int64)})[0] for view in views)
-        hits, capacity = (
-            np.concatenate([np.empty((0, HIT_LENGTH), np.int32), *each]),
-            self.model.capacity(frame.shape[1], frame.shape[0]),
-        )
-        return best_hits(hits, capacity), len(hits) > capacity
+        return np.concatenate([np.empty((0, HIT_LENGTH), np.int32), *each])
+
+    def _strips(self, view: I32) -> Iterator[I32]:
+        """A graph holds its whole view, so a large one goes in strips."""
+        geometry = self.model.card.geometry
+        shared = geometry.window[1] - 1
+        rows = max(STRIP_PIXELS // (view[VIEW_COLUMNS] * geometry.cell**2) & -4, MIN_STRIP_ROWS)
+        for top in range(0, view[VIEW_ROWS] - shared, rows):
+            strip = view.copy()
+            strip[VIEW_TOP] += top * geometry.cell * view[VIEW_SCALE_Y]
+            strip[VIEW_ROWS] = min(rows + shared, view[VIEW_ROWS] - top)
+            yield strip
 
     def _part(self, frame: U8, limits: Limits, part: int) -> Found:
-        pyramid, view, views = make_pyramid(self.model, limits), np.empty(VIEW_LENGTH, np.int32), []
-        for number in itertools.count(part, self._workers.count):
-            found = pyramid_view(view, self.model.cascade, pyramid, as_frame(frame), number)
+        pyramid = make_pyramid(self.model, limits)
+        view = np.empty(VIEW_LENGTH, np.int32)
+        strips: list[I32] = []
+        for number in itertools.count():
+            found = pyramid_view(view, self.model.cascade, pyramid, grey_frame(frame), number)
             if found < 0:
                 break
-            views += [view.copy()] * found
-        return Found(*self._hits(frame, views))
+            strips += self._strips(view) if found else ()
+        hits = self._hits(frame, strips[part :: self._workers.count])
+        return Found(best_hits(hits, limits.max_hits), len(hits) > limits.max_hits)
 
     def verify(self, frame: U8, regions: I32) -> I32:
-        card, pyramid, view = self.model.card, make_pyramid(self.model, Limits(1)), np.empty(VIEW_LENGTH, np.int32)
+        scan = self.model.cascade, make_pyramid(self.model, Limits(1)), grey_frame(frame)
+        views = np.empty((NEARBY_SIZES, VIEW_LENGTH), np.int32)
         boxes = np.zeros((len(regions), HIT_LENGTH), np.int32)
         for region, box in zip(regions, boxes, strict=True):
-            fitting = (
-                nearby_view(view, self.model.cascade, pyramid, as_frame(frame), region, size)
-                for size in range(NEARBY_SIZES)
-            )
-            for best in grouped(
-                self._hits(frame, [view.copy() for fits in fitting if fits])[0], card.joining, card.swallowing
-            )[:1]:
+            fitting = [view for size, view in enumerate(views) if nearby_view(view, *scan, region, size)]
+            for best in self._grouped(self._hits(frame, fitting))[:1]:
                 box[:] = best
         return boxes

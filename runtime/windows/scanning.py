@@ -15,23 +15,27 @@ from sparsight.runtime.vectors.lanes import aligned_zeros
 from sparsight.runtime.vectors.map_rows import BOX
 from sparsight.runtime.vectors.rows import STRIP
 from sparsight.runtime.vectors.subset import I32, U8
-from sparsight.runtime.windows.cascade import CascadeModel, Geometry
+from sparsight.runtime.windows.cascade import MAX_HITS, CascadeModel, Geometry
 from sparsight.runtime.windows.features import FaceFeatures
 from sparsight.runtime.windows.kernels.detect import Pyramid
 from sparsight.runtime.windows.kernels.hits import group_hits
-from sparsight.runtime.windows.kernels.maps import CONTRAST_HALO, CONTRAST_RINGS, ROW_SAMPLES, whole_map
+from sparsight.runtime.windows.kernels.maps import CONTRAST_RINGS, ROW_MULTIPLE, ROW_SAMPLES, whole_map
 from sparsight.runtime.windows.kernels.scan import MAX_OUTPUTS, QUEUE
 from sparsight.runtime.windows.kernels.scan_types import (
+    CONTRAST_MAP,
     HIT_LENGTH,
+    ONE,
+    TALLY_LENGTH,
     VIEW_COLUMNS,
     VIEW_ROWS,
     GreyFrame,
     Workspace,
 )
-from sparsight.runtime.windows.kernels.views import MIN_SCALE, OVERHANG, SEARCH
+from sparsight.runtime.windows.kernels.views import LARGEST_OBJECT, MIN_SCALE, OVERHANG, SEARCH
 from sparsight.runtime.windows.plan import round_up
 
-LARGE_BAND, SMALL_BAND = 64, 8  # a tall band wastes fewer lanes on part-filled batches; a short one saves memory
+LARGE_BAND = 64  # a tall band wastes fewer lanes on part-filled batches
+SMALL_BAND = 8  # a short one saves memory
 SMALL_FRAME = 320
 
 
@@ -43,7 +47,8 @@ class Limits:
     max_size: int = MAX_FRAME_SIDE
     band: tuple[int, int] = (0, MAX_FRAME_SIDE)
     timed: bool = False
-    leniency: int = 0  # lowers every threshold of a cascade, for self-tests on pictures with no object
+    threshold_drop: int = 0  # lowers every stage's threshold, for self-tests on pictures with no object
+    max_hits: int = MAX_HITS
 
     @classmethod
     def of(cls, query: Query, usual_min_size: int) -> "Limits":
@@ -78,50 +83,49 @@ class Found(NamedTuple):
 
 def make_pyramid(model: CascadeModel, limits: Limits) -> Pyramid:
     card = model.card
-    aspects = np.rint(256 * np.array(card.aspects)).astype(np.int32)
-    settings = round(256 * card.level_ratio), card.joining, card.swallowing
+    aspects = np.rint(ONE * np.array(card.aspects)).astype(np.int32)
+    settings = round(ONE * card.level_ratio), card.merge_overlap, card.suppress_overlap
     return Pyramid(aspects, len(aspects), *settings, limits.min_size, limits.max_size, *limits.band)
 
 
 def finest_scale(model: CascadeModel, min_size: int) -> int:
-    """The least horizontal scale of any level, in 1/256."""
+    """The least horizontal scale of any level, in fixed point."""
     card = model.card
-    return max(min_size * round(256 * min(card.aspects)) // card.geometry.box[0], MIN_SCALE)
+    return max(min_size * round(ONE * min(card.aspects)) // card.geometry.box[0], MIN_SCALE)
 
 
 def workspace_sizes(
-    geometry: Geometry, model: CascadeModel | None, width: int, height: int, finest: int
+    geometry: Geometry, model: CascadeModel | None, width: int, finest: int, hits: int = MAX_HITS
 ) -> dict[str, Any]:
-    """For each field of `Workspace`, a length and a type, or a number.
-
-    It serves all smaller frames and coarser scans.
-    """
-    cell, contrast = geometry.cell, geometry.task == "face"
+    """For each field of `Workspace`, a length and a type, or a number. It serves narrower frames and coarser scans."""
+    cell = geometry.cell
+    contrast = geometry.map.code == CONTRAST_MAP
     around = geometry.window[0] * cell - geometry.box[0] + 1 + 2 * OVERHANG + cell
 
     def row_length(scale: int) -> int:
-        pixels = max(256 * width // max(scale, finest) + around, (geometry.window[0] + 2 * SEARCH) * cell)
-        return round_up(pixels + 2 * (CONTRAST_HALO if contrast else 1), 16)
+        pixels = max(ONE * width // max(scale, finest) + around, (geometry.window[0] + 2 * SEARCH) * cell)
+        return round_up(pixels + 2 * geometry.map.halo, ROW_MULTIPLE)
 
     def taps(scale: int) -> int:
-        return round_up(min(math.ceil(scale / 256) + 1, width), RUN)
+        return round_up(min(math.ceil(scale / ONE) + 1, width), RUN)
 
-    coarsest = max(384 * width // geometry.box[0], 256)
+    coarsest = max(LARGEST_OBJECT * width // geometry.box[0], ONE)
     count = row_length(finest)
-    pitch = round_up(count // cell * geometry.depth, 16) * geometry.planes
+    pitch = round_up(count // cell * geometry.depth, ROW_MULTIPLE) * geometry.planes
     require(
         pitch * geometry.window[1] < RUN << 16,
         "objects this small cannot be sought in a frame this wide; raise the least size",
     )
     band_rows = LARGE_BAND if width > SMALL_FRAME else SMALL_BAND
     tables = model.tables if model else []
-    extras: Any = FaceFeatures().kernel_extras() if model and model.equalising else {"pixels": (), "counts": ()}
-    capacity = model.capacity(width, height) if model else 0
+    equalising = bool(model and model.equalising)
+    extras: Any = FaceFeatures().kernel_extras()
+    capacity = hits if model else 0
     return {
         "line": (width + RUN, np.uint8),
         "taps": (max(taps(coarsest), ROW_SAMPLES + 2), np.uint16),
         "firsts": (count, np.uint16),
-        "shares": (max(row_length(scale) * taps(scale + 256) for scale in range(0, coarsest + 1, 256)), np.int8),
+        "shares": (max(row_length(scale) * taps(scale + ONE) for scale in range(0, coarsest + 1, ONE)), np.int8),
         "rings": ((CONTRAST_RINGS if contrast else cell + 2) * count + 2 * BOX, np.uint8),
         "sums": (2 * count + 2 * BOX if contrast else 0, np.uint16),
         "energies": (0 if contrast else geometry.orientations * STRIP, np.int32),
@@ -129,27 +133,33 @@ def workspace_sizes(
         "direct": (len(tables[0].offsets) if tables else 0, np.uint16),
         "batch": (BATCH * max((one.value_count for one in tables), default=0), np.uint8),
         "totals": (BATCH, np.int32),
-        "places": ((2 + MAX_OUTPUTS) * BATCH, np.int32),
+        "places": (BATCH, np.int32),
+        "corners": (BATCH, np.int32),
+        "scores": (BATCH, np.int32),
+        "outputs": (MAX_OUTPUTS * BATCH, np.int32),
+        "survivors": (BATCH, np.int32),
         "queues": (2 * QUEUE * len(tables), np.int32),
         "waiting": (len(tables) + 1, np.int32),
         "judged": (len(tables), np.int32),
         "spent": (0, np.int32),
+        "votes": (HIT_LENGTH, np.int32),
+        "tally": (TALLY_LENGTH, np.int32),
+        "window_box": (HIT_LENGTH, np.int32),
+        "window_features": (FaceFeatures.count * equalising, np.uint8),
+        **{f"window_{name}": (len(array) * equalising, array.dtype) for name, array in extras.items()},
         "hits": ((capacity + 1) * HIT_LENGTH, np.int32),
-        "tally": (2, np.int32),
-        "window_features": (FaceFeatures.count * bool(len(extras["pixels"])), np.uint8),
-        "window_pixels": (len(extras["pixels"]), np.uint8),
-        "window_counts": (len(extras["counts"]), np.uint16),
         "band_rows": band_rows,
         "capacity": capacity,
     }
 
 
-def make_workspace(geometry: Geometry, model: CascadeModel | None, width: int, height: int, finest: int) -> Workspace:
-    sizes = workspace_sizes(geometry, model, width, height, finest)
+def make_workspace(geometry: Geometry, model: CascadeModel | None, width: int, finest: int) -> Workspace:
+    """Only the pages of `hits` that get written take memory."""
+    sizes = workspace_sizes(geometry, model, width, finest)
     return Workspace(**{name: size if isinstance(size, int) else aligned_zeros(*size) for name, size in sizes.items()})  # type: ignore[arg-type]
 
 
-def as_frame(grey: U8) -> GreyFrame:
+def grey_frame(grey: U8) -> GreyFrame:
     pixels = grey.reshape(-1).view()
     pixels.flags.writeable = False  # one compiled form serves read-only frames too
     return GreyFrame(pixels, grey.shape[1], grey.shape[0], grey.shape[1], 1)
@@ -158,8 +168,8 @@ def as_frame(grey: U8) -> GreyFrame:
 def view_map(geometry: Geometry, grey: U8, view: I32, work: Workspace) -> U8:
     """A view's whole map, exactly as a scan sees it."""
     length = view[VIEW_COLUMNS] * geometry.depth
-    out = np.empty((view[VIEW_ROWS] * geometry.planes, round_up(length, 16)), np.uint8)
-    whole_map(out.reshape(-1), geometry.kernel_view(), as_frame(grey), view, work, geometry.map_kind)
+    out = np.empty((view[VIEW_ROWS] * geometry.planes, round_up(length, ROW_MULTIPLE)), np.uint8)
+    whole_map(out.reshape(-1), geometry.kernel_view(), grey_frame(grey), view, work, geometry.map.code)
     return out[:, :length]
 
 
@@ -168,6 +178,8 @@ def best_hits(hits: I32, capacity: int) -> I32:
     return hits if len(hits) <= capacity else hits[np.lexsort(hits.T[::-1])[-capacity:]]
 
 
-def grouped(hits: I32, joining: int, swallowing: int) -> I32:
+def grouped(hits: I32, merge_overlap: int, suppress_overlap: int) -> I32:
     boxes = np.array(hits, np.int32)
-    return boxes[: group_hits(boxes.reshape(-1), len(boxes), np.empty(HIT_LENGTH, np.int32), joining, swallowing)]
+    return boxes[
+        : group_hits(boxes.reshape(-1), len(boxes), np.empty(HIT_LENGTH, np.int32), merge_overlap, suppress_overlap)
+    ]

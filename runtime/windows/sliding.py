@@ -9,9 +9,8 @@ from sparsight.runtime.errors import require
 from sparsight.runtime.frames import Frame
 from sparsight.runtime.vectors.subset import I32, U8
 from sparsight.runtime.windows.activations import logistic
-from sparsight.runtime.windows.cascade import LEAST_CAPACITY
+from sparsight.runtime.windows.cascade import MAX_HITS
 from sparsight.runtime.windows.classifier import ClassifierModel
-from sparsight.runtime.windows.kernels.hits import hit_capacity
 from sparsight.runtime.windows.kernels.scan import MAX_HIT_SCORE
 from sparsight.runtime.windows.kernels.scan_types import HIT_LENGTH
 from sparsight.runtime.windows.scanning import Found, Limits, best_hits, grouped
@@ -19,7 +18,8 @@ from sparsight.runtime.windows.scorers import NumbaScorer, Scorer
 
 LEVEL_RATIO = 1.2
 STEPS_PER_WINDOW = 10
-JOINING, SWALLOWING = 6, 5
+MERGE_OVERLAP = 6  # see `group_hits`
+SUPPRESS_OVERLAP = 5
 MAX_ENLARGEMENT = 4
 TYPICAL_HIT = 512  # its evidence, which scores a half
 
@@ -55,7 +55,8 @@ class SlidingScanner:
         return Detections(boxes, logistic(self._scorer.logits(frame.pixels, regions)[:, 0].astype(np.float64)))
 
     def scan(self, frame: U8, limits: Limits) -> Found:
-        hits, judged = [np.empty((0, HIT_LENGTH))], 0
+        hits = [np.empty((0, HIT_LENGTH))]
+        judged = 0
         size = max(limits.min_size, self._side / MAX_ENLARGEMENT)
         while size <= min(limits.max_size, *frame.shape):
             top, bottom = max(int(limits.band[0] - size), 0), int(limits.band[1] + size)
@@ -74,11 +75,9 @@ class SlidingScanner:
                 hits.append(np.column_stack([evidence[evidence > 0], np.rint(boxes)]))
                 judged += len(regions)
             size *= LEVEL_RATIO
-        joined, capacity = (
-            np.concatenate(hits).astype(np.int32),
-            hit_capacity(frame.shape[1], frame.shape[0], 8 * LEAST_CAPACITY),
-        )
-        return Found(grouped(best_hits(joined, capacity), JOINING, SWALLOWING), len(joined) > capacity, (judged,))
+        joined = np.concatenate(hits).astype(np.int32)
+        boxes = grouped(best_hits(joined, MAX_HITS), MERGE_OVERLAP, SUPPRESS_OVERLAP)
+        return Found(boxes, len(joined) > MAX_HITS, (judged,))
 
 
 def scorer(model: ClassifierModel) -> Scorer:

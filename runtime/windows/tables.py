@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -161,3 +161,8 @@ def stand_in(plan: Plan, hardware: Hardware, precision: Precision) -> Tables:
         weights,
         shaping,
     )
+
+
+def joined_tables(networks: Sequence[Tables]) -> list[NDArray[Any]]:
+    """The units, offsets and weights of several networks in turn."""
+    return [np.concatenate([getattr(one, name) for one in networks]) for name in ("units", "offsets", "weights")]

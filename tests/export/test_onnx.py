@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from support import mixed_network, model_of, portrait, random_network, random_regions
+from support import crowd, lowered, mixed_network, model_of, portrait, random_network, random_regions
 
 from sparsight import Classifier, Detector, export_model, load_model
+from sparsight.export.onnx.cascade import cascade_onnx
+from sparsight.export.onnx.classifier import generate_onnx, verify_onnx
 from sparsight.export.onnx.features import extract
-from sparsight.export.onnx.generate import generate_onnx
 from sparsight.export.onnx.graph import Graph
-from sparsight.export.verify import verify_onnx
 from sparsight.runtime.backends.onnx_graph import open_session
 from sparsight.runtime.windows.features import CarFeatures, FaceFeatures, IdentityFeatures
 
@@ -69,17 +69,33 @@ def test_the_bare_network_runs_in_opencv(precision, tmp_path):
     assert network.forward("scores").item() == pytest.approx(Classifier(model).classify(crop).score, abs=0.005)
 
 
-@pytest.mark.parametrize("name", ["face", "car"])
+@pytest.mark.parametrize("name", ["face-cascade", "car-cascade"])
 def test_the_standalone_script_finds_our_boxes_without_sparsight(name, tmp_path):
     model = load_model(name).with_card(threshold=0.0)
-    export_model(model, tmp_path, name=name, formats=["onnx"])
-    cv2.imwrite(str(tmp_path / "photo.png"), portrait())
+    export_model(model, tmp_path, name="model", formats=["onnx"])
+    photo = np.vstack([portrait(), crowd()[:160, :512]])  # in several strips
+    cv2.imwrite(str(tmp_path / "photo.png"), photo)
     blocked = (
         "import runpy, sys; sys.modules['sparsight'] = sys.modules['numba'] = "
-        f"None; runpy.run_path('{name}_onnx.py', run_name='__main__')"
+        "None; runpy.run_path('model_onnx.py', run_name='__main__')"
     )
     printed = subprocess.run(
         [sys.executable, "-c", blocked, "photo.png"], cwd=tmp_path, capture_output=True, check=True
     ).stdout
-    expected = Detector(model).detect(portrait()).rows()
-    assert expected and np.allclose(json.loads(printed)["boxes"], expected, atol=1)
+    expected = Detector(model).detect(photo).rows()
+    assert expected and np.allclose(json.loads(printed)["boxes"], expected, rtol=0, atol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["face-cascade", "car-cascade"])
+def test_a_cascades_hits_are_exact_in_openvino_at_any_precision(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)
+    import openvino
+
+    model = lowered(name)
+    graph = cascade_onnx(model)
+    core = openvino.Core()
+    # The default on CPUs that have bfloat16. Others fall back to float32.
+    compiled = core.compile_model(core.read_model(graph), "CPU", {"INFERENCE_PRECISION_HINT": "bf16"})
+    feed = {"pixels": portrait(), "view": np.array([-3000, -3000, 1100, 900, 100, 120], np.int64)}
+    (expected,) = open_session(graph).run(None, feed)
+    assert len(expected) > 5 and np.array_equal(compiled(feed)[0], expected)

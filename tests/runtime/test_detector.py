@@ -1,57 +1,52 @@
+import multiprocessing
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import cv2
-import msgspec
 import numpy as np
 import pytest
 from scipy import ndimage
-from support import SHARED, moving_portrait, needs, needs_shared, portrait
+from support import SHARED, TINY, crowd, lowered, needs, needs_shared, portrait
 
 import sparsight
-from sparsight import Detector, SparsightError, Tracker, load_model
-from sparsight.runtime.backends.compiled import network_scores
-from sparsight.runtime.backends.scanners import NumbaScanner
-from sparsight.runtime.detections import Detections, ious
+from sparsight import Detector, SparsightError, load_model
+from sparsight.export.c.generate import generate_c, load_c
+from sparsight.runtime.detections import ious
+from sparsight.runtime.frames import LAYOUTS, as_frame
+from sparsight.runtime.media.images import read_image, sample_file
 from sparsight.runtime.windows.kernels.detect import pyramid_view
+from sparsight.runtime.windows.scanners import LibraryScanner, NumbaScanner
 from sparsight.runtime.windows.scanning import (
     Limits,
-    as_frame,
     best_hits,
+    grey_frame,
     grouped,
     make_pyramid,
     make_workspace,
     view_map,
 )
+from sparsight.runtime.windows.scorers import network_scores
 
 FACE = np.array([[180.0, 78, 88, 88]])
-MODELS = ["face", "face-tiny", "car"]
-
-
-def lenient(name, amount=1500, **changes):
-    """Passes many windows, so that every part of a scan is busy."""
-    model = load_model(name)
-    stages = tuple(msgspec.structs.replace(stage, threshold=stage.threshold - amount) for stage in model.card.stages)
-    return model.with_card(stages=stages, **{"least_capacity": 100_000} | changes)
+MODELS = ["face-cascade", TINY, "car-cascade"]
 
 
 def same(first, second):
     return np.array_equal(first.xywh, second.xywh) and np.array_equal(first.score, second.score)
 
 
-@pytest.mark.parametrize("name", ["face", "face-tiny"])
+@pytest.mark.parametrize("name", ["face-cascade", TINY])
 def test_the_face_is_found_alone(name):
     found = Detector.load(name).detect(cv2.cvtColor(portrait(), cv2.COLOR_GRAY2BGR))
     assert len(found) == 1 and ious(found.xywh, FACE) > 0.6 and 0.5 <= found.score[0] <= 1
 
 
 def test_the_contrast_map_follows_its_definition():
-    image, geometry = portrait()[:200, 100:340].copy(), load_model("face").card.geometry
+    image, geometry = portrait()[:200, 100:340].copy(), load_model("face-cascade").card.geometry
     found = view_map(
-        geometry, image, np.array([0, 0, 512, 512, 120, 100], np.int32), make_workspace(geometry, None, 240, 200, 256)
+        geometry, image, np.array([0, 0, 512, 512, 120, 100], np.int32), make_workspace(geometry, None, 240, 256)
     )
     small = cv2.resize(image.astype(float), (120, 100), interpolation=cv2.INTER_AREA)
     rest = small - ndimage.uniform_filter(small, 9)
@@ -61,12 +56,12 @@ def test_the_contrast_map_follows_its_definition():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_streaming_scan_equals_judging_each_window_of_the_whole_map(name):
-    model, image = lenient(name), portrait()[30:210, 120:350].copy()
+    model, image = lowered(name), portrait()[30:210, 120:350].copy()
     geometry, limits, view, expected = model.card.geometry, Limits(model.card.min_size), np.empty(6, np.int32), []
     for number in range(200):
-        if pyramid_view(view, model.cascade, make_pyramid(model, limits), as_frame(image), number) != 1:
+        if pyramid_view(view, model.cascade, make_pyramid(model, limits), grey_frame(image), number) != 1:
             continue
-        whole = view_map(geometry, image, view, make_workspace(geometry, None, 230, 180, 32))
+        whole = view_map(geometry, image, view, make_workspace(geometry, None, 230, 32))
         windows = np.lib.stride_tricks.sliding_window_view(whole, geometry.shape)[:: geometry.planes, :: geometry.depth]
         alive, scores = np.ones(windows.shape[:2], bool), np.zeros(windows.shape[:2], int)
         ys, xs = np.indices(alive.shape)
@@ -85,7 +80,7 @@ def test_the_streaming_scan_equals_judging_each_window_of_the_whole_map(name):
 @needs("cc")
 @pytest.mark.parametrize("name", MODELS)
 def test_every_back_end_and_thread_count_gives_the_same_boxes(name):
-    model, image = lenient(name, 1200), np.tile(portrait()[:330, 100:403], (2, 1))
+    model, image = lowered(name, 1200), np.tile(portrait()[:330, 100:403], (2, 1))
     regions = [
         [80, 78, 88, 88],
         [-20, -20, 60, 50],
@@ -111,7 +106,7 @@ def test_other_cpus_give_the_same_boxes(features):
         "import sparsight, sys; from sparsight.runtime.media.images import *; image "
         "= read_image(sample_file('astronaut.png'))[:251, :333]\n"
     )
-    script += "for name in 'face', 'car': print(sparsight.Detector.load(name).detect(image, 0).rows())"
+    script += "for name in 'face-cascade', 'car-cascade': print(sparsight.Detector.load(name).detect(image, 0).rows())"
     outputs = [
         subprocess.run(
             [sys.executable, "-c", script], env=os.environ | changes, capture_output=True, text=True, check=True
@@ -134,7 +129,7 @@ def test_odd_frames_give_a_right_or_empty_result(name):
 
 
 def test_sizes_masks_and_bands_limit_the_search():
-    detector, image = Detector.load("face"), portrait()
+    detector, image = Detector.load("face-cascade"), portrait()
     mask = np.zeros(image.shape, bool)
     mask[:, :300] = True
     limits = [{"min_size": 60, "max_size": 120}, {"mask": mask}, {"band": (0.2, 0.25)}]
@@ -148,6 +143,10 @@ def test_sizes_masks_and_bands_limit_the_search():
     "options",
     [
         {"threshold": 2},
+        {"threshold": "high"},
+        {"threshold": [0.1, 0.2]},
+        {"threshold": {"cat": 0.5}},
+        {"format": "yuv"},
         {"min_size": 1},
         {"min_size": 50, "max_size": 40},
         {"band": (0.6, 0.5)},
@@ -156,25 +155,91 @@ def test_sizes_masks_and_bands_limit_the_search():
 )
 def test_wrong_arguments_are_named(options):
     with pytest.raises(SparsightError):
-        Detector.load("face").detect(portrait(), **options)
+        Detector.load("face-cascade").detect(portrait(), **options)
 
 
 def test_given_regions_are_scored():
-    scores = Detector.load("face").score(
+    scores = Detector.load("face-cascade").score(
         portrait(), [FACE[0], FACE[0] + [6, -5, 8, 8], [300, 300, 90, 90], [900, 0, 50, 50]]
     )
     assert scores[:2].min() > 0.5 and scores[2:].tolist() == [0, 0]
 
 
 def test_a_full_buffer_keeps_the_best_and_says_so():
-    image, limits = portrait()[:128, 150:278].copy(), Limits(20)
-    every = NumbaScanner(lenient("face", 2000)).hits(image, limits)
-    kept = NumbaScanner(small := lenient("face", 2000, least_capacity=70)).hits(image, limits)
-    assert kept.overflowed and not every.overflowed and Detector(small).detect(image).truncated
+    image = portrait()[:128, 150:278].copy()
+    scanner = NumbaScanner(lowered("face-cascade", 2000))
+    every = scanner.hits(image, Limits(20))
+    kept = scanner.hits(image, Limits(20, max_hits=70))
+    assert kept.overflowed and not every.overflowed and kept.detections(1).truncated
     assert sorted(kept.boxes.tolist()) == sorted(every.boxes.tolist())[-70:] == best_hits(every.boxes, 70).tolist()
 
 
-def test_grouping_sums_votes_and_swallows():
+@needs("cc")
+def test_a_crowd_fits_in_every_back_end_and_in_the_exported_c():
+    model = load_model("face-cascade")
+    expected = Detector(model).detect(crowd())
+    assert len(expected) == 192 and not expected.truncated
+    for backend in "c", "onnx":
+        assert same(Detector(model, backend).detect(crowd()), expected), backend
+    assert len(NumbaScanner(model).hits(crowd(), Limits(20)).boxes) < model.exported_hits
+
+
+@needs("cc")
+def test_spare_scratch_holds_more_hits():
+    model = load_model(TINY).with_card(frame=(640, 480), pixels_per_hit=1 << 20)
+    sources = generate_c(model, "model")
+
+    def scan(spare):
+        library = load_c(sources._replace(scratch_bytes=sources.scratch_bytes + spare), "model")
+        assert library.self_test_failures() == 0
+        return LibraryScanner(model, lambda *_: library).scan(crowd(), Limits(20))
+
+    assert scan(0).overflowed
+    assert np.array_equal(scan(40_000).boxes, NumbaScanner(model).scan(crowd(), Limits(20)).boxes)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_detector_with_threads_works_in_a_forked_child():
+    detector = Detector.load("face-cascade", threads=2)
+    expected = detector.detect(portrait())
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(not same(detector.detect(portrait()), expected)), daemon=True
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("format", LAYOUTS)
+def test_every_pixel_format_shows_the_face(format):
+    bgr = read_image(sample_file("astronaut.png"))
+    planar = cv2.cvtColor(bgr, cv2.COLOR_BGR2YUV_I420)
+    chroma = planar[512:].reshape(2, -1).T
+    codes = {"grey": "GRAY", "rgb565": "BGR565", "yuyv": "YUV_YUYV", "uyvy": "YUV_UYVY"}
+    made = {
+        "bgr": bgr,
+        "i420": planar,
+        "nv12": np.vstack([planar[:512], chroma.reshape(-1, 512)]),
+        "nv21": np.vstack([planar[:512], chroma[:, ::-1].reshape(-1, 512)]),
+    }
+    pixels = made.get(format)
+    if pixels is None:
+        pixels = cv2.cvtColor(bgr, getattr(cv2, f"COLOR_BGR2{codes.get(format, format.upper())}"))
+    found = Detector.load("face-cascade").detect(pixels, format=format)
+    assert len(found) == 1 and ious(found.xywh, FACE) > 0.6
+    assert format == "grey" or np.abs(as_frame(pixels, format, ["bgr"]).pixels - bgr.astype(int)).mean() < 4
+    with pytest.raises(SparsightError, match=f"a {format} frame is"):
+        as_frame(np.zeros((6, 6, 5), np.uint8), format, ["bgr"])
+
+
+def test_thresholds_are_given_for_all_classes_for_each_or_by_name():
+    detector = Detector.load("face-cascade")
+    assert detector.classes == ("face",) and detector.detect(portrait()).class_id.tolist() == [0]
+    counts = [len(detector.detect(portrait(), one)) for one in (1, [1.0], {"face": 1}, {}, np.float32(0.9))]
+    assert counts == [0, 0, 0, 1, 1]
+
+
+def test_grouping_sums_votes_and_suppresses():
     hits = np.array(
         [[64, 100, 100, 40, 40], [32, 105, 100, 40, 40], [50, 110, 110, 10, 10], [9, 0, 0, 40, 40]], np.int32
     )
@@ -183,33 +248,18 @@ def test_grouping_sums_votes_and_swallows():
 
 
 def test_threads_can_share_a_detector():
-    detector, images = Detector.load("face"), [portrait()[: 200 + 10 * number] for number in range(16)]
+    detector, images = Detector.load("face-cascade"), [portrait()[: 200 + 10 * number] for number in range(16)]
     with ThreadPoolExecutor(4) as pool:
         assert all(map(same, pool.map(detector.detect, images), map(detector.detect, images)))
 
 
-@pytest.mark.parametrize("every", [1, 4])
-def test_a_track_is_confirmed_keeps_its_id_and_ends(every):
-    frames, tracker = moving_portrait(40), Tracker(Detector.load("face"), every=every)
-    frames[20] = np.zeros_like(frames[20])
-    ids = [tracker.update(frame).track.tolist() for frame in frames + [frames[20]] * 5]
-    assert ids == [[]] * 2 + [[1]] * 41 + [[]] * 2
-
-
-def test_a_weak_box_on_a_sure_object_starts_no_track():
-    boxes = np.array([[0.0, 0, 100, 60], [70, 20, 50, 40], [90, 0, 100, 60]])
-    detector = SimpleNamespace(threshold=0.5, detect=lambda *_: Detections(boxes, np.array([0.95, 0.6, 0.6])))
-    tracker = Tracker(detector)
-    assert [tracker.update(portrait()).xywh.tolist() for _ in range(3)][-1] == boxes[[0, 2]].tolist()
-
-
 @needs_shared
 def test_the_bundled_face_models_hold_their_published_accuracy():
-    for name, least in ("face", 0.93), ("face-tiny", 0.8):
+    for name, least in ("face-cascade", 0.93), (TINY, 0.8):
         results = sparsight.evaluate(name, SHARED / "faces/cmu_mit", rule="centre")
         assert results["recall_at_false_detections"]["10"] >= least
 
 
 @needs_shared
 def test_the_bundled_car_model_holds_its_published_accuracy():
-    assert sparsight.evaluate("car", SHARED / "cars/kitti_frames", object_class="car")["ap"] > 0.55
+    assert sparsight.evaluate("car-cascade", SHARED / "cars/kitti_frames", object_class="car")["ap"] > 0.55

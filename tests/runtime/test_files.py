@@ -6,13 +6,12 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from support import mixed_network, model_of, portrait
+from support import ROOT, mixed_network, model_of, portrait
 
 from sparsight import Classifier, Detector, Run, SparsightError, load_model
 from sparsight.runtime import units
 from sparsight.runtime.files import read_toml
 from sparsight.runtime.media.images import images_in, read_image, to_grey
-from sparsight.runtime.windows.model import Model
 
 
 def rezipped(content, change):
@@ -55,10 +54,14 @@ def mutated_header(data, rng):
         node = node[key]
 
 
-@pytest.mark.parametrize("kind", ["classifier", "face-tiny", "car", "run"])
+@pytest.mark.parametrize(
+    "kind", ["classifier", "car-cascade", "run", "1/detector.sparsight", "2/detectors/run.zip", "1/growth/run.zip"]
+)
 def test_a_damaged_file_is_refused_or_runs_safely(kind, tmp_path, run_folder):
     rng, image, path, outcomes = np.random.default_rng(0), portrait()[60:180, 160:290], tmp_path / "run.zip", set()
-    if kind == "run":
+    if "/" in kind:
+        content = (ROOT / "tests/released" / kind).read_bytes()
+    elif kind == "run":
         content = (run_folder / "run.zip").read_bytes()
     else:
         content = (model_of(mixed_network(0)) if kind == "classifier" else load_model(kind)).to_bytes()
@@ -74,8 +77,8 @@ def test_a_damaged_file_is_refused_or_runs_safely(kind, tmp_path, run_folder):
         changed = rezipped(content, lambda name, data, part=part, damage=damage: damage(data) if name == part else data)
         path.write_bytes(changed if attempt % 3 else scrambled(content))
         try:
-            model = (run := Run.load(tmp_path)).model(run.front[0]) if kind == "run" else load_model(path)
-            Classifier(model).classify(image) if isinstance(model, Model) else Detector(model).detect(image)
+            model = (run := Run.load(tmp_path)).model(run.front[0]) if "run" in kind else load_model(path)
+            Detector(model).detect(image) if model.scans_frames else Classifier(model).classify(image)
             outcomes.add("ran")
         except SparsightError:
             outcomes.add("refused")

@@ -79,13 +79,13 @@ class Space:
                 threshold = stage.threshold + carry * before.thresholds[genes[f"level {number}"]] // 16
                 stage = msgspec.structs.replace(stage, carry=carry, threshold=threshold)
             stages.append(stage)
-        joining, swallowing = self._groupings[genes["grouping"]]
+        merge_overlap, suppress_overlap = self._groupings[genes["grouping"]]
         return msgspec.structs.replace(
             self._card,
             stages=tuple(stages),
             level_ratio=self._ratios[genes["ratio"]],
-            joining=joining,
-            swallowing=swallowing,
+            merge_overlap=merge_overlap,
+            suppress_overlap=suppress_overlap,
         )
 
     def holds(self, genes: Genes) -> bool:

@@ -32,7 +32,7 @@ from sparsight.runtime.windows.kernels.scan_types import (
     Workspace,
 )
 from sparsight.runtime.windows.kernels.views import level_view
-from sparsight.runtime.windows.scanning import as_frame, make_workspace, view_map
+from sparsight.runtime.windows.scanning import grey_frame, make_workspace, view_map
 
 MAX_SIDE = 2048  # of an image as it is scanned, after any enlarging
 LEVEL_RATIO = 1.2
@@ -108,16 +108,13 @@ class Miner:
     def _workspace(self) -> Workspace:
         if not hasattr(self._local, "work"):
             finest = int(256 * min(min(self.aspects) * self.geometry.box[1] / self.geometry.box[0], 1))
-            roomy = self.model and self.model.with_card(
-                least_capacity=1 << 16
-            )  # a full buffer would keep only the hardest
-            self._local.work = make_workspace(self.geometry, roomy, MAX_SIDE, MAX_SIDE, finest - 1)
+            self._local.work = make_workspace(self.geometry, self.model, MAX_SIDE, finest - 1)
         work: Workspace = self._local.work
         return work
 
     def _views(self, image: U8, rng: Rng) -> list[I32]:
         """Levels that do not enlarge, so that a hit's box in whole pixels tells its window."""
-        views, cascade, frame = [], self.geometry.kernel_view(), as_frame(image)
+        views, cascade, frame = [], self.geometry.kernel_view(), grey_frame(image)
         for aspect in self.aspects:
             height = (
                 256 * max(self.geometry.box[1], self.geometry.box[0] / aspect) * LEVEL_RATIO ** rng.uniform(0.1, 1.1)
@@ -144,7 +141,7 @@ class Miner:
         stages = self.model.cascade.stages.copy()
         stages[STAGE_OUTPUTS::STAGE_COLUMNS] = 1  # boxes stay on their windows
         work.tally[:] = 0
-        scan_view(self.model.cascade._replace(stages=stages), as_frame(image), view, work, *self.model.kernel_kinds)
+        scan_view(self.model.cascade._replace(stages=stages), grey_frame(image), view, work, *self.model.kernel_kinds)
         corners = work.hits[: work.tally[0] * HIT_LENGTH].reshape(-1, HIT_LENGTH)[:, 1:3]
         first, step = self._boxes(view, np.array([[0, 0], [1, 1]]))[:, :2]
         return np.asarray(np.rint((corners - first) / (step - first)), np.intp)

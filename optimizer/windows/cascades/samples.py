@@ -136,7 +136,7 @@ class Painter:
                 sheet, np.hstack([corners, np.broadcast_to(size, corners.shape)]).astype(np.int32)
             ), targets
         view = np.array([0, 0, 256 * DETAIL, 256 * DETAIL, *(SHEET * cells)], np.int32)
-        whole = view_map(geometry, sheet, view, make_workspace(geometry, None, *sheet.shape[::-1], 256 * DETAIL))
+        whole = view_map(geometry, sheet, view, make_workspace(geometry, None, sheet.shape[1], 256 * DETAIL))
         by_tile = whole.reshape(SHEET, cells[1], geometry.planes, SHEET, cells[0], -1).transpose(0, 3, 1, 2, 4, 5)
         return by_tile[:, :, halo:-halo, :, halo:-halo].reshape(SHEET**2, -1), targets
 

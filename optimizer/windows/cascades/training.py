@@ -26,7 +26,7 @@ from sparsight.runtime.files import PathLike, write_atomically
 from sparsight.runtime.models import store
 from sparsight.runtime.models.archive import RUN_FILE, Member, Run, RunInfo
 from sparsight.runtime.models.records import with_options
-from sparsight.runtime.windows.cascade import LEAST_CAPACITY, CascadeCard, CascadeModel
+from sparsight.runtime.windows.cascade import CascadeCard, CascadeModel
 from sparsight.runtime.windows.network import Network
 
 STAGES_FILE = "stages.zip"
@@ -62,7 +62,7 @@ def _base_card(corpus: Corpus, settings: DetectorSettings) -> CascadeCard:
         label=corpus.label,
         aspects=aspects,
         min_size=settings.min_size or (20 if settings.task == "face" else 25),
-        least_capacity=96 if settings.tiny else LEAST_CAPACITY,
+        pixels_per_hit=128 if settings.tiny else 32,
         frame=settings.usual_frame,
         origin=f"cascade trained on data {corpus.digest} with seed {settings.seed}",
         data_terms=settings.data_terms,

@@ -9,7 +9,11 @@ from sparsight.runtime.windows.kernels.hits import group_hits
 from sparsight.runtime.windows.kernels.maps import modulo
 from sparsight.runtime.windows.kernels.scan import scan_view
 from sparsight.runtime.windows.kernels.scan_types import (
+    HALF,
     HIT_SCORE,
+    HITS_DROPPED,
+    HITS_HELD,
+    ONE,
     VIEW_ROWS,
     VIEW_SCALE_Y,
     VIEW_TOP,
@@ -17,17 +21,17 @@ from sparsight.runtime.windows.kernels.scan_types import (
     GreyFrame,
     Workspace,
 )
-from sparsight.runtime.windows.kernels.views import level_view, region_view, times
+from sparsight.runtime.windows.kernels.views import LARGEST_OBJECT, level_view, region_view, times
 
 NEARBY_SIZES = 3
 
 
 class Pyramid(NamedTuple):
-    aspects: I32  # of objects: width over height, in 1/256
+    aspects: I32  # of objects: width over height, in fixed point
     aspect_count: int
-    ratio: int  # between levels, in 1/256
-    joining: int  # see `group_hits`
-    swallowing: int
+    ratio: int  # between levels, in fixed point
+    merge_overlap: int  # see `group_hits`
+    suppress_overlap: int
     min_height: int  # of objects, in pixels
     max_height: int
     band_top: int  # objects touch these rows of the frame
@@ -38,10 +42,10 @@ class Pyramid(NamedTuple):
 def pyramid_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: GreyFrame, number: int) -> int:
     """View `number` of the pyramid, finest first. Returns 1 if it has windows, 0 if not, and -1 past the last."""
     level = quotient(number, pyramid.aspect_count)
-    height = 256 * pyramid.min_height
+    height = ONE * pyramid.min_height
     for _level in range(level):
         height = times(height, pyramid.ratio)
-    if height > min(times(256 * pyramid.max_height, 128 + (pyramid.ratio >> 1)), 384 * frame.height):
+    if height > min(times(ONE * pyramid.max_height, HALF + (pyramid.ratio >> 1)), LARGEST_OBJECT * frame.height):
         return -1
     width = times(height, pyramid.aspects[number - level * pyramid.aspect_count])
     return level_view(view, cascade, frame, width, height, pyramid.band_top, pyramid.band_bottom)
@@ -72,8 +76,8 @@ def scan_frame(
     equalising: int,
 ) -> None:
     """The hits of one of `parts` shares of the pyramid."""
-    work.tally[0] = 0
-    work.tally[1] = 0
+    work.tally[HITS_HELD] = 0
+    work.tally[HITS_DROPPED] = 0
     for index in range(cascade.stage_count):
         work.judged[index] = 0
     lap(work.spent, cascade.stage_count + 1)
@@ -89,9 +93,9 @@ def scan_frame(
 @kernel
 def nearby_view(view: I32, cascade: Cascade, pyramid: Pyramid, frame: GreyFrame, region: I32, size: int) -> int:
     """The view around a region (x, y, width, height): a level smaller for size 0, as it is for 1, or a level larger."""
-    ratio = 256 if size == 1 else (pyramid.ratio if size == 2 else quotient(1 << 16, pyramid.ratio))
-    centre_x = 256 * region[0] + 128 * region[2]
-    centre_y = 256 * region[1] + 128 * region[3]
+    ratio = ONE if size == 1 else (pyramid.ratio if size == 2 else quotient(ONE * ONE, pyramid.ratio))
+    centre_x = ONE * region[0] + HALF * region[2]
+    centre_y = ONE * region[1] + HALF * region[3]
     return region_view(view, cascade, frame, centre_x, centre_y, region[2] * ratio, region[3] * ratio)
 
 
@@ -107,11 +111,11 @@ def score_region(
     equalising: int,
 ) -> int:
     """The evidence for an object near a region. Its box is left in `work.hits`."""
-    work.tally[0] = 0
-    work.tally[1] = 0
+    work.tally[HITS_HELD] = 0
+    work.tally[HITS_DROPPED] = 0
     for size in range(NEARBY_SIZES):
         if nearby_view(view, cascade, pyramid, frame, region, size) == 1:
             scan_view(cascade, frame, view, work, map_kind, equalising)
-    boxes = group_hits(work.hits, work.tally[0], work.totals, pyramid.joining, pyramid.swallowing)
+    boxes = group_hits(work.hits, work.tally[HITS_HELD], work.votes, pyramid.merge_overlap, pyramid.suppress_overlap)
     evidence: int = work.hits[HIT_SCORE] if boxes > 0 else 0
     return evidence

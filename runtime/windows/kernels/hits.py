@@ -2,8 +2,20 @@
 
 from sparsight.runtime.jit import inlined, internal, kernel
 from sparsight.runtime.vectors.subset import I32, quotient
-from sparsight.runtime.windows.kernels.scan_types import HIT_HEIGHT, HIT_LENGTH, HIT_SCORE, HIT_WIDTH, HIT_X, HIT_Y
+from sparsight.runtime.windows.kernels.scan_types import (
+    HIT_HEIGHT,
+    HIT_LENGTH,
+    HIT_SCORE,
+    HIT_WIDTH,
+    HIT_X,
+    HIT_Y,
+    HITS_DROPPED,
+    HITS_HELD,
+)
 
+SHARE_BITS = 4  # overlaps are in sixteenths
+LARGE_AREA = 1 << 26
+VOTE_SHIFT = 5  # from a hit's score to the weight of its vote
 MAX_VOTES = 1 << 15  # times a distance below 2^16, this fits 32 bits
 MAX_EVIDENCE = 1 << 30
 
@@ -47,12 +59,12 @@ def make_heap(hits: I32, count: int) -> None:
 
 @internal
 def keep_hit(hits: I32, tally: I32, capacity: int) -> None:
-    """Take the hit that was written after the `tally[0]` held. When full, drop the weakest and set `tally[1]`."""
-    if tally[0] < capacity:
-        tally[0] += 1
+    """Take the hit that was written after those held. When full, drop the weakest."""
+    if tally[HITS_HELD] < capacity:
+        tally[HITS_HELD] += 1
         return
-    if tally[1] == 0:
-        tally[1] = 1
+    if tally[HITS_DROPPED] == 0:
+        tally[HITS_DROPPED] = 1
         make_heap(hits, capacity)
     if weaker(hits, hits[capacity * HIT_LENGTH :]) == 1:
         swap_hits(hits, 0, capacity)
@@ -70,9 +82,9 @@ def overlap(first: I32, second: I32, start: int, length: int) -> int:
 @inlined
 def at_least(part: int, whole: int, sixteenths: int) -> int:
     """1 if `part` is that share of `whole` or more."""
-    if whole >= (1 << 26):
-        return 1 if part >= (whole >> 4) * sixteenths else 0
-    return 1 if 16 * part >= whole * sixteenths else 0
+    if whole >= LARGE_AREA:  # the products below would pass 31 bits
+        return 1 if part >= (whole >> SHARE_BITS) * sixteenths else 0
+    return 1 if (part << SHARE_BITS) >= whole * sixteenths else 0
 
 
 @internal
@@ -85,29 +97,30 @@ def sort_hits(hits: I32, count: int) -> None:
 
 
 @inlined
-def join_hits(hits: I32, count: int, votes: I32, joining: int) -> int:
-    """In turn, the strongest hit takes all that overlap it by `joining` sixteenths of their union, and they vote."""
+def merge_hits(hits: I32, count: int, votes: I32, merge_overlap: int) -> int:
+    """In turn, the strongest hit takes all whose IoU with it is `merge_overlap` sixteenths or more, and they vote."""
     boxes = 0
     left = count
     while boxes < left:
         leader = hits[boxes * HIT_LENGTH :]
         for field in range(HIT_LENGTH):
             votes[field] = 0
-        votes[HIT_SCORE] = (leader[HIT_SCORE] >> 5) + 1
+        votes[HIT_SCORE] = (leader[HIT_SCORE] >> VOTE_SHIFT) + 1
         total = left
         left = boxes + 1
         for index in range(boxes + 1, total):
             hit = hits[index * HIT_LENGTH :]
             shared = overlap(leader, hit, HIT_X, HIT_WIDTH) * overlap(leader, hit, HIT_Y, HIT_HEIGHT)
             either = leader[HIT_WIDTH] * leader[HIT_HEIGHT] - shared + hit[HIT_WIDTH] * hit[HIT_HEIGHT]
-            if at_least(shared, either, joining) == 1:
+            if at_least(shared, either, merge_overlap) == 1:
                 leader[HIT_SCORE] = min(leader[HIT_SCORE] + hit[HIT_SCORE], MAX_EVIDENCE)
-                weight = min((hit[HIT_SCORE] >> 5) + 1, max(MAX_VOTES - votes[HIT_SCORE], 0))
+                weight = min((hit[HIT_SCORE] >> VOTE_SHIFT) + 1, max(MAX_VOTES - votes[HIT_SCORE], 0))
                 votes[HIT_SCORE] += weight
                 for field in range(1, HIT_LENGTH):
                     votes[field] += weight * (hit[field] - leader[field])
             else:
-                swap_hits(hits, left, index)
+                for field in range(HIT_LENGTH):
+                    hits[left * HIT_LENGTH + field] = hit[field]
                 left += 1
         for field in range(1, HIT_LENGTH):
             half = votes[HIT_SCORE] >> 1
@@ -117,30 +130,24 @@ def join_hits(hits: I32, count: int, votes: I32, joining: int) -> int:
 
 
 @kernel
-def group_hits(hits: I32, count: int, votes: I32, joining: int, swallowing: int) -> int:
+def group_hits(hits: I32, count: int, votes: I32, merge_overlap: int, suppress_overlap: int) -> int:
     """Turn hits into boxes, in place and best first, and return their number. A box's score is the sum of its hits'.
 
-    A box is dropped if it shares `swallowing` sixteenths of the smaller area with a better one.
+    A box is dropped if it shares `suppress_overlap` sixteenths of the smaller area with a better one.
     """
     sort_hits(hits, count)
-    boxes = join_hits(hits, count, votes, joining)
+    boxes = merge_hits(hits, count, votes, merge_overlap)
     sort_hits(hits, boxes)
     kept = 0
     for index in range(boxes):
         box = hits[index * HIT_LENGTH :]
-        swallowed = 0
+        suppressed = 0
         for earlier in range(kept):
             better = hits[earlier * HIT_LENGTH :]
             common = overlap(better, box, HIT_X, HIT_WIDTH) * overlap(better, box, HIT_Y, HIT_HEIGHT)
             smaller = min(better[HIT_WIDTH] * better[HIT_HEIGHT], box[HIT_WIDTH] * box[HIT_HEIGHT])
-            swallowed += at_least(common, smaller, swallowing)
-        if swallowed == 0:
+            suppressed += at_least(common, smaller, suppress_overlap)
+        if suppressed == 0:
             swap_hits(hits, kept, index)
             kept += 1
     return kept
-
-
-@kernel
-def hit_capacity(width: int, height: int, least: int) -> int:
-    """How many hits a frame's buffer holds."""
-    return max((width * height) >> 8, least)

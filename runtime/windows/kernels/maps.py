@@ -8,6 +8,8 @@ from sparsight.runtime.vectors.subset import I32, U8, i32, quotient
 from sparsight.runtime.windows.kernels.resize import box_weights, tap_count
 from sparsight.runtime.windows.kernels.scan_types import (
     CONTRAST_MAP,
+    HALF,
+    ONE,
     VIEW_COLUMNS,
     VIEW_LEFT,
     VIEW_ROWS,
@@ -24,6 +26,11 @@ CONTRAST_HALO = 2 * REACH  # pixels around the map that its two boxes need
 RING = BOX + 1
 CONTRAST_RINGS = 2 * RING + REACH + 1  # rows of pixels, of deviations and of means
 ROW_SAMPLES = 4  # a coarse view reads only every k-th row of the frame, so time follows the view's size
+ROW_MULTIPLE = 16  # rows are whole vectors
+ROW_WEIGHT_BITS = 8
+COLUMN_WEIGHT_BITS = 6  # those weights are signed bytes
+GAIN_BITS = 16
+TOP_SHARE = 127 << GAIN_BITS  # an energy is at most its cell's sum, so times the gain it is at most this
 
 
 @inlined
@@ -35,14 +42,14 @@ def halo(map_kind: int) -> int:
 @inlined
 def row_length(cascade: Cascade, view: I32, map_kind: int) -> int:
     """Pixels that are resampled for each row."""
-    length: int = (view[VIEW_COLUMNS] * cascade.cell + 2 * halo(map_kind) + 15) & -16
+    length: int = (view[VIEW_COLUMNS] * cascade.cell + 2 * halo(map_kind) + ROW_MULTIPLE - 1) & -ROW_MULTIPLE
     return length
 
 
 @inlined
 def band_pitch(cascade: Cascade, view: I32) -> int:
     """Bytes between the map's lines. A row of cells has a line for each plane."""
-    pitch: int = (view[VIEW_COLUMNS] * cascade.depth + 15) & -16
+    pitch: int = (view[VIEW_COLUMNS] * cascade.depth + ROW_MULTIPLE - 1) & -ROW_MULTIPLE
     return pitch
 
 
@@ -57,12 +64,12 @@ def modulo(value: int, divisor: int) -> int:
 def begin_map(cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, map_kind: int) -> None:
     """Work out which pixels of a row feed each of the view's."""
     scale = view[VIEW_SCALE_X]
-    half = max(scale >> 1, 128)
+    half = max(scale >> 1, HALF)
     taps = tap_count(half, frame.width)
     count = row_length(cascade, view, map_kind)
     for x in range(count):
         centre = view[VIEW_LEFT] + (x - halo(map_kind)) * scale + (scale >> 1)
-        work.firsts[x] = box_weights(work.taps, centre, half, frame.width, 6)
+        work.firsts[x] = box_weights(work.taps, centre, half, frame.width, COLUMN_WEIGHT_BITS)
         for tap in range((taps + RUN - 1) & -RUN):
             within = tap & (RUN - 1)
             work.shares[(tap - within) * count + RUN * x + within] = i32(work.taps[tap]) if tap < taps else 0
@@ -79,12 +86,12 @@ def begin_map(cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, ma
 def view_row(out: U8, frame: GreyFrame, view: I32, work: Workspace, y: int, count: int) -> None:
     """Row `y` of the view's pixels. Outside the frame, its edge repeats."""
     scale = view[VIEW_SCALE_Y]
-    skip = quotient(scale - 1, 256 * ROW_SAMPLES) + 1
+    skip = quotient(scale - 1, ONE * ROW_SAMPLES) + 1
     rows = quotient(frame.height - 1, skip) + 1
-    half = max(quotient(scale, 2 * skip), 128)
-    centre = quotient(view[VIEW_TOP] + y * scale + (scale >> 1) + 128 * (skip - 1), skip)
-    first = box_weights(work.taps, centre, half, rows, 8)
-    taps = tap_count(max(view[VIEW_SCALE_X] >> 1, 128), frame.width)
+    half = max(quotient(scale, 2 * skip), HALF)
+    centre = quotient(view[VIEW_TOP] + y * scale + (scale >> 1) + HALF * (skip - 1), skip)
+    first = box_weights(work.taps, centre, half, rows, ROW_WEIGHT_BITS)
+    taps = tap_count(max(view[VIEW_SCALE_X] >> 1, HALF), frame.width)
     left = i32(work.firsts[0])
     source = frame.pixels[first * skip * frame.stride + left * frame.step :]
     length = i32(work.firsts[count - 1]) + taps - left
@@ -126,11 +133,11 @@ def cell_shares(out: U8, energies: I32, cell: int, floor: int, known_gain: int) 
         falling += energies[STRIP + x]
         upright += energies[2 * STRIP + x]
         rising += energies[3 * STRIP + x]
-    gain: int = known_gain if known_gain >= 0 else quotient(127 << 16, flat + falling + upright + rising + floor)
-    out[0] = (flat * gain) >> 16
-    out[1] = (falling * gain) >> 16
-    out[2] = (upright * gain) >> 16
-    out[3] = (rising * gain) >> 16
+    gain: int = known_gain if known_gain >= 0 else quotient(TOP_SHARE, flat + falling + upright + rising + floor)
+    out[0] = (flat * gain) >> GAIN_BITS
+    out[1] = (falling * gain) >> GAIN_BITS
+    out[2] = (upright * gain) >> GAIN_BITS
+    out[3] = (rising * gain) >> GAIN_BITS
     return gain
 
 
@@ -160,7 +167,7 @@ def gradient_row(out: U8, cascade: Cascade, frame: GreyFrame, view: I32, work: W
 
 @internal
 def map_row(out: U8, cascade: Cascade, frame: GreyFrame, view: I32, work: Workspace, row: int, map_kind: int) -> None:
-    """The next row of the map. It may write to the next multiple of 16."""
+    """The next row of the map. It may write to the next multiple of ROW_MULTIPLE."""
     count = row_length(cascade, view, map_kind)
     if map_kind == CONTRAST_MAP:
         contrast_row(out, frame, view, work, row, count)

@@ -35,10 +35,20 @@ INT8_COLUMNS = 5
 FLOAT32_COLUMNS = 2
 
 # Columns of a group's row in the spans packing.
-GROUP_UNITS, GROUP_STEPS, GROUP_KIND, GROUP_SCALES = 0, 1, 2, 3
+GROUP_UNITS = 0
+GROUP_STEPS = 1
+GROUP_KIND = 2
+GROUP_SCALES = 3
 GROUP_COLUMNS = GROUP_SCALES + 3 * ABREAST
-# Kinds of group: any units; ReLU units, finished side by side; or one unit that reads runs, ABREAST at each step.
-ANY_UNITS, RAMP_UNITS, UNIT_OF_RUNS = 0, 1, 2
+# Kinds of group.
+ANY_UNITS = 0
+RAMP_UNITS = 1  # ReLU units, finished side by side
+UNIT_OF_RUNS = 2  # one unit that reads runs, ABREAST at each step
+
+# From a position of 30 bits.
+VALUE_SHIFT = 23  # to a value of 7
+CURVE_SHIFT = 22  # to an activation table's index of 8
+SCORE_SHIFT = 16  # to a score of 14
 
 SCORE_ONE = 256
 SCORE_LIMIT = 8192  # logits are kept within +-32
@@ -59,9 +69,9 @@ def finish_unit(
     """Store what a unit's sum gives: a hidden value, or a score."""
     position = rescale(total, unit[BIAS], unit[LIMIT], unit[MULTIPLIER])
     if index < hidden:
-        values[first + index] = curves[unit[CURVE] + (position >> 22)]
+        values[first + index] = curves[unit[CURVE] + (position >> CURVE_SHIFT)]
     else:
-        scores[index - hidden] = (position >> 16) - SCORE_LIMIT
+        scores[index - hidden] = (position >> SCORE_SHIFT) - SCORE_LIMIT
 
 
 @kernel
@@ -213,7 +223,7 @@ def connections_batch(
         unit = units[index * INT8_COLUMNS :]
         runs = unit[LENGTH]
         dot_runs_batch(totals, batch, BATCH, offsets[done:], weights[RUN * done :], runs)
-        rescale_batch(totals, unit[BIAS], unit[LIMIT], unit[MULTIPLIER], 22 if index < hidden else 16)
+        rescale_batch(totals, unit[BIAS], unit[LIMIT], unit[MULTIPLIER], CURVE_SHIFT if index < hidden else SCORE_SHIFT)
         if index < hidden:
             within = (first + index) & (RUN - 1)
             lanes = batch[(first + index - within) * BATCH + within :]

@@ -7,8 +7,10 @@ shrinking and bilinear interpolation when enlarging. Rows are blended first, and
 from sparsight.runtime.jit import inlined
 from sparsight.runtime.vectors.rows import STRIP, blend_rows, transpose
 from sparsight.runtime.vectors.subset import U8, U16, i32, quotient
+from sparsight.runtime.windows.kernels.scan_types import FRACTION_BITS, HALF, ONE
 
 MAX_TAPS = 8
+SLOPE_BITS = 24  # a box's whole width, times its slope, is at most 2^SLOPE_BITS
 SAMPLES_PER_PIXEL = 6  # a larger region is read at every k-th pixel, which bounds both time and scratch
 
 
@@ -19,20 +21,20 @@ def resize_scratch(size: int) -> tuple[int, int]:
 
 @inlined
 def tap_count(half: int, length: int) -> int:
-    """The pixels that a box can touch. `half` is half its width; positions are in 1/256 of a pixel."""
-    return min(((2 * half + 255) >> 8) + 1, length)
+    """The pixels that a box can touch. `half` is half its width; positions are in fixed point."""
+    return min(((2 * half + ONE - 1) >> FRACTION_BITS) + 1, length)
 
 
 @inlined
 def box_weights(weights: U16, centre: int, half: int, length: int, bits: int) -> int:
     """The weights of one box, which sum to 2^bits. Returns its first pixel. The end pixels repeat for ever."""
     count = tap_count(half, length)
-    slope = quotient(1 << 23, half)
-    first = min(max((centre - half) >> 8, 0), length - count)
+    slope = quotient(1 << (SLOPE_BITS - 1), half)
+    first = min(max((centre - half) >> FRACTION_BITS, 0), length - count)
     covered = 0
     for tap in range(1, count):
-        reach = min(max((first + tap) * 256 - centre + half, 0), 2 * half)
-        share = (reach * slope + (1 << (23 - bits))) >> (24 - bits)
+        reach = min(max((first + tap) * ONE - centre + half, 0), 2 * half)
+        share = (reach * slope + (1 << (SLOPE_BITS - 1 - bits))) >> (SLOPE_BITS - bits)
         weights[tap - 1] = share - covered
         covered = share
     weights[count - 1] = (1 << bits) - covered
@@ -42,10 +44,10 @@ def box_weights(weights: U16, centre: int, half: int, length: int, bits: int) ->
 @inlined
 def box_taps(taps: U16, length: int, size: int) -> int:
     """For each output: its first source pixel, then its weights. Returns the number of weights that each has."""
-    half = max(quotient(length * 128, size), 128)
+    half = max(quotient(length * HALF, size), HALF)
     for output in range(size):
         entry = taps[output * (MAX_TAPS + 1) :]
-        entry[0] = box_weights(entry[1:], quotient((2 * output + 1) * length * 128, size), half, length, 8)
+        entry[0] = box_weights(entry[1:], quotient((2 * output + 1) * length * HALF, size), half, length, FRACTION_BITS)
     return tap_count(half, length)
 
 

@@ -4,16 +4,23 @@ from typing import NamedTuple
 
 from sparsight.runtime.vectors.subset import I8, I32, U8, U16
 
-CONTRAST_MAP, GRADIENT_MAP = 0, 1  # what a cascade's windows are cut from
+# What a cascade's windows are cut from.
+CONTRAST_MAP = 0
+GRADIENT_MAP = 1
 
-# A view is one level of the pyramid, or a part of one. Positions and scales are in 1/256 of a frame's pixel.
+# Positions, scales and ratios are fixed-point numbers.
+FRACTION_BITS = 8
+ONE = 1 << FRACTION_BITS
+HALF = ONE >> 1
+
+# A view is one level of the pyramid, or a part of one. Its positions and scales are in the frame's pixels.
 VIEW_LEFT, VIEW_TOP = 0, 1  # where its first cell starts
 VIEW_SCALE_X, VIEW_SCALE_Y = 2, 3  # of one of its pixels
 VIEW_COLUMNS, VIEW_ROWS = 4, 5  # in cells
 VIEW_LENGTH = 6
 
 STAGE_FIRST_UNIT, STAGE_FIRST_RUN = 0, 1  # where its tables start
-STAGE_READERS = 2  # its first units read the window, and the rest read units
+STAGE_FIRST_LAYER = 2  # this many units read the window, and the rest read units
 STAGE_HIDDEN, STAGE_OUTPUTS = 3, 4
 STAGE_FIRST_HIDDEN = 5  # where hidden values start, after the window's
 STAGE_STRIDE = 6  # in cells
@@ -22,8 +29,14 @@ STAGE_CARRY = 8  # sixteenths of the score so far that are added to this stage's
 STAGE_EQUALISED = 9  # 1 if it reads the face classifier's features of the box, in place of the map
 STAGE_COLUMNS = 10
 
-HIT_SCORE, HIT_X, HIT_Y, HIT_WIDTH, HIT_HEIGHT = 0, 1, 2, 3, 4
+HIT_SCORE = 0
+HIT_X, HIT_Y = 1, 2
+HIT_WIDTH, HIT_HEIGHT = 3, 4
 HIT_LENGTH = 5
+
+HITS_HELD = 0
+HITS_DROPPED = 1  # 1 once the buffer has overflowed
+TALLY_LENGTH = 2
 
 
 class GreyFrame(NamedTuple):
@@ -49,7 +62,7 @@ class Cascade(NamedTuple):
     box_height: int
     edge_threshold: int
     energy_floor: int
-    leniency: int = 0  # lowers every threshold
+    threshold_drop: int = 0  # lowers every stage's threshold
 
 
 class Workspace(NamedTuple):
@@ -63,16 +76,23 @@ class Workspace(NamedTuple):
     band: U8  # the map's latest rows
     direct: U16  # where the first stage's runs lie in the band
     batch: U8
-    totals: I32
-    places: I32  # of the windows being judged, then their scores so far, then their outputs
-    queues: I32  # for each stage: places, then scores
+    totals: I32  # one unit's sums, for the windows being judged
+    places: I32  # of those windows
+    corners: I32  # where they start in the band
+    scores: I32  # their scores so far
+    outputs: I32  # BATCH for each output of the stage
+    survivors: I32  # the lanes of those that pass it
+    queues: I32  # for each stage, the place and the score of each waiting window
     waiting: I32  # the length of each queue
     judged: I32  # for each stage, the windows that it has seen
     spent: I32  # see `lap`: for each stage, then for the map
-    hits: I32
-    tally: I32  # hits held, and whether some were dropped
-    window_features: U8  # this and the next two serve equalised stages
+    votes: I32  # of the hits that are being merged
+    tally: I32  # of `hits`
+    window_box: I32  # this and the next four serve equalised stages
+    window_features: U8
     window_pixels: U8
     window_counts: U16
+    window_sums: I32
+    hits: I32  # last, so that in C any spare scratch lengthens it
     band_rows: int  # rows of windows in the band, a multiple of every stride
     capacity: int  # of `hits`

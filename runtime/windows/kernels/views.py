@@ -1,8 +1,11 @@
-"""Which views of a frame are scanned. Sizes are an object's width and height in 1/256 of a pixel."""
+"""Which views of a frame are scanned. Sizes are an object's width and height in pixels, in fixed point."""
 
 from sparsight.runtime.jit import inlined, internal, kernel
 from sparsight.runtime.vectors.subset import I32, quotient
 from sparsight.runtime.windows.kernels.scan_types import (
+    FRACTION_BITS,
+    HALF,
+    ONE,
     VIEW_COLUMNS,
     VIEW_LEFT,
     VIEW_ROWS,
@@ -16,12 +19,13 @@ from sparsight.runtime.windows.kernels.scan_types import (
 OVERHANG = 2  # pixels of a view by which an object may stick out of the frame
 SEARCH = 2  # cells that are searched on each side of a given region
 MIN_SCALE = 32  # a view enlarges at most eight times
+LARGEST_OBJECT = ONE + HALF  # as a share of the frame's side
 
 
 @inlined
 def times(size: int, ratio: int) -> int:
-    """A size times a ratio in 1/256, without overflow."""
-    return (size >> 8) * ratio + (((size & 255) * ratio) >> 8)
+    """A size times a ratio in fixed point, without overflow."""
+    return (size >> FRACTION_BITS) * ratio + (((size & (ONE - 1)) * ratio) >> FRACTION_BITS)
 
 
 @inlined
@@ -30,7 +34,7 @@ def set_scales(view: I32, cascade: Cascade, frame: GreyFrame, width: int, height
     view[VIEW_SCALE_X] = quotient(width, cascade.box_width)
     view[VIEW_SCALE_Y] = quotient(height, cascade.box_height)
     small = min(view[VIEW_SCALE_X], view[VIEW_SCALE_Y]) < MIN_SCALE
-    return 0 if small or width > 384 * frame.width or height > 384 * frame.height else 1
+    return 0 if small or width > LARGEST_OBJECT * frame.width or height > LARGEST_OBJECT * frame.height else 1
 
 
 @kernel
@@ -44,12 +48,12 @@ def level_view(
     scale_y = view[VIEW_SCALE_Y]
     margin_x = ((cascade.window_columns * cascade.cell - cascade.box_width + 1) >> 1) + OVERHANG
     margin_y = ((cascade.window_rows * cascade.cell - cascade.box_height + 1) >> 1) + OVERHANG
-    top = max(256 * band_top - height, 0)
-    bottom = min(256 * band_bottom + height, 256 * frame.height)
+    top = max(ONE * band_top - height, 0)
+    bottom = min(ONE * band_bottom + height, ONE * frame.height)
     view[VIEW_LEFT] = -margin_x * scale_x
     view[VIEW_TOP] = top - margin_y * scale_y
     view[VIEW_COLUMNS] = quotient(
-        quotient(256 * frame.width, scale_x) + 2 * margin_x + (cascade.cell >> 1), cascade.cell
+        quotient(ONE * frame.width, scale_x) + 2 * margin_x + (cascade.cell >> 1), cascade.cell
     )
     view[VIEW_ROWS] = quotient(quotient(bottom - top, scale_y) + 2 * margin_y + (cascade.cell >> 1), cascade.cell)
     return 1 if view[VIEW_COLUMNS] >= cascade.window_columns and view[VIEW_ROWS] >= cascade.window_rows else 0
