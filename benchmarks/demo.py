@@ -14,6 +14,7 @@ from common import print_table, run_parts
 from sparsight import Detector, load_model
 from sparsight.camera_demo.browser import BrowserView
 from sparsight.camera_demo.channels import Channel
+from sparsight.camera_demo.counting_command import Invocation
 from sparsight.camera_demo.loop import Demo
 from sparsight.runtime.media.video import open_source
 
@@ -45,9 +46,10 @@ def rate(data, folder):
     """The viewer is a process that fetches frames as the page does."""
     clip, rows = looped(data / "faces/video/sister.mkv", folder / "long.mkv", 12), []
     for viewer in "none", "fetching", "stalled":
-        with open_source(clip) as source, contextlib.ExitStack() as stack:
-            source.rate, demo = 1e6, faces(source)  # as fast as it goes
-            view = stack.enter_context(contextlib.closing(BrowserView(demo)))
+        with open_source(clip, rate=1000) as source, contextlib.ExitStack() as stack:
+            demo = faces(source)
+            view = stack.enter_context(contextlib.closing(BrowserView(demo, Invocation(["face"], source.name))))
+            view.has_viewer = True
             port = int(view.url.split(":")[2].strip("/"))
             if viewer == "fetching":
                 stack.callback(subprocess.Popen([sys.executable, "-c", VIEWER, str(port)]).kill)
@@ -65,7 +67,7 @@ def rate(data, folder):
                 "Drawing, ms": summary["drawing_ms"],
             }
         )
-    print_table("Faces at 640x480, decoding included", rows)
+    print_table("Faces at 640x480, played at up to 1000 frames a second, decoding included", rows)
 
 
 def age(_, folder):

@@ -1,102 +1,132 @@
 """The demo's loop. Capture, detection and drawing each have a thread."""
 
-import queue
-import threading
+import collections
+import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any, Literal, NamedTuple, Protocol
 
-from sparsight.camera_demo.channels import Channel, Sighting
+from sparsight.camera_demo.ahead import POLL_SECONDS, ahead
+from sparsight.camera_demo.channels import Channel, Sighting, Totals
+from sparsight.camera_demo.controls import Controls
 from sparsight.camera_demo.overlay import Overlay
 from sparsight.camera_demo.timings import FrameTiming, Timings
 from sparsight.runtime.media.pictures import Picture, Source
 from sparsight.runtime.vectors.subset import U8
 
-Item = TypeVar("Item")
+Status = Literal["compiling", "paused", "waiting", "still", "playing", "live"]
 
-POLL_SECONDS = 0.05
-THRESHOLD_STEP = 0.05
+
+class Look(NamedTuple):
+    picture: Picture
+    sightings: list[Sighting]
+    unbroken: bool  # it follows the last with no pause, outage or compiling between
+    again: bool  # a held frame, after a change of the controls
+    lap: int  # of a clip that loops
+
+    @property
+    def totals(self) -> Totals:
+        """Of all channels together."""
+        sums: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        for sighting in self.sightings:
+            for name, counts in (sighting.totals or {}).items():
+                sums[name].update(counts)
+        return {name: dict(counts) for name, counts in sums.items()}
 
 
 class View(Protocol):
-    def show(self, canvas: U8 | None) -> None:
+    draws_itself: bool  # so it needs no canvas
+    has_viewer: bool  # a file does not start before this
+
+    def show(self, look: Look | None, canvas: U8 | None) -> None:
         """Called for each frame, and with None while there is none. It never waits for the viewer."""
-
-
-@contextmanager
-def _ahead(items: Iterable[Item], depth: int) -> Iterator[Iterator[Item | None]]:
-    """Produce items on another thread. None is given while none is ready, and an error is passed on in its turn."""
-    ready: queue.Queue[Any] = queue.Queue(depth)
-    abandoned = threading.Event()
-
-    def offer(item: Any) -> None:
-        while not abandoned.is_set():
-            try:
-                ready.put(item, timeout=POLL_SECONDS)
-                return
-            except queue.Full:
-                continue
-
-    def produce() -> None:
-        try:
-            for item in items:
-                offer(item)
-                if abandoned.is_set():
-                    break
-            offer(StopIteration())
-        except Exception as error:
-            offer(error)
-
-    def consume() -> Iterator[Item | None]:
-        while not abandoned.is_set():
-            try:
-                item = ready.get(timeout=POLL_SECONDS)
-            except queue.Empty:
-                item = None
-            if isinstance(item, StopIteration):
-                return
-            if isinstance(item, Exception):
-                raise item
-            yield item
-
-    thread = threading.Thread(target=produce, daemon=True)
-    thread.start()
-    try:
-        yield consume()
-    finally:
-        abandoned.set()
-        thread.join()
 
 
 class Demo:
     def __init__(self, source: Source, channels: Sequence[Channel], backend: str) -> None:
-        self._source, self._channels = source, channels
-        self.overlay, self.timings = Overlay(channels, backend), Timings()
-        self.stopping = self._paused = False
+        self.source, self.channels, self.backend = source, channels, backend
+        self.controls, self.timings = Controls(channels), Timings()
+        self.overlay = Overlay(self.controls, backend)
+        self.latest: Look | None = None
+        self._compiling = self._still = self._unbroken = False
 
-    def press(self, key: str) -> None:
-        """The window and the browser page share these controls."""
-        self.stopping |= key in ("q", "Escape")
-        self._paused ^= key == " "
-        self.overlay.hidden ^= key == "h"
-        for channel in self._channels:
-            if step := {"[": -1, "ArrowLeft": -1, "]": 1, "ArrowRight": 1}.get(key):
-                channel.move_to(channel.position + step)
-            change = {"-": -THRESHOLD_STEP, "+": THRESHOLD_STEP, "=": THRESHOLD_STEP}.get(key, 0)
-            channel.threshold = min(max(channel.threshold + change, 0), 1)
+    @property
+    def status(self) -> Status:
+        if self._compiling:
+            return "compiling"
+        if self._still:
+            return "still"
+        if self.controls.paused:
+            return "paused"
+        if self.source.waiting or self.latest is None:
+            return "waiting"
+        return "live" if self.source.live else "playing"
 
-    def _looks(self, pictures: Iterable[Picture | None]) -> Iterator[tuple[Picture, list[Sighting]]]:
-        warm = False
-        for picture in filter(None, pictures):
-            if not warm:
-                for channel in self._channels:
-                    channel.warm_up(picture.image)
-                warm = True
-                if self._source.live:  # that frame is old by now
-                    continue
-                picture = picture._replace(captured=time.perf_counter())
-            yield picture, [channel.look(picture.image) for channel in self._channels]
+    def _get_ready(self, image: U8) -> bool:
+        """Whether that took any work."""
+        shapes = self.controls.shapes
+        cold = [channel for channel in self.channels if not channel.is_ready(shapes)]
+        self._compiling = bool(cold)
+        for channel in cold:
+            channel.get_ready(image, shapes)
+            self._unbroken = False
+        self._compiling = False
+        return bool(cold)
+
+    def _held(self, picture: Picture, lap: int) -> Iterator[Look]:
+        """While paused, or while an image is shown, the controls act on the last frame."""
+        controls = self.controls
+        while (controls.paused or self._still) and not controls.stopping:
+            self._unbroken = False
+            if controls.retuned.wait(POLL_SECONDS):
+                controls.retuned.clear()
+                self._get_ready(picture.image)
+                fresh = picture._replace(captured=time.perf_counter())
+                yield Look(fresh, [channel.look_again(picture.image) for channel in self.channels], False, True, lap)
+
+    def _wait_until(self, moment: float) -> None:
+        while not self.controls.stopping and (left := moment - time.perf_counter()) > 0:
+            time.sleep(min(left, POLL_SECONDS))
+
+    def _lap(self, pictures: Iterator[Picture | None], lap: int, view: View | None) -> Iterator[Look]:
+        """A file that is watched plays at its own times."""
+        live, origin, resumed = self.source.live, 0.0, 0.0
+        for picture in pictures:
+            if self.controls.stopping:
+                return
+            if picture is None:
+                continue
+            if self._get_ready(picture.image) and live:  # that frame is old by now
+                continue
+            while view and not (live or view.has_viewer or self.controls.stopping):
+                time.sleep(POLL_SECONDS)
+            if view and not live:
+                shown = picture.number * picture.duration if picture.time is None else picture.time
+                now = time.perf_counter()
+                # After a break, or when far behind, it plays on from here and does not hurry to catch up.
+                if not self._unbroken or picture.number == 0 or now - origin - shown > picture.duration:
+                    origin = now - shown + picture.duration * (picture.number == 0 and lap > 0)
+                self._wait_until(origin + shown)
+            picture = picture._replace(captured=max(picture.captured, resumed) if live else time.perf_counter())
+            self.controls.retuned.clear()
+            sightings = [channel.look(picture.image, picture.time, self.controls.shapes) for channel in self.channels]
+            unbroken, self._unbroken = self._unbroken and not picture.resumes, True
+            yield Look(picture, sightings, unbroken, False, lap)
+            yield from self._held(picture, lap)
+            resumed = resumed if self._unbroken else time.perf_counter()
+
+    def _looks(self, view: View | None, looping: bool) -> Iterator[Look]:
+        for lap in itertools.count():
+            last = None
+            with ExitStack() as stack:
+                pictures = iter(self.source) if self.source.live else stack.enter_context(ahead(self.source, 2))
+                for last in self._lap(pictures, lap, view):
+                    yield last
+            if self.controls.stopping or not (looping and last):
+                return
+            self._still = last.picture.number == 0
+            yield from self._held(last.picture, lap)
 
     def run(
         self,
@@ -104,62 +134,63 @@ class Demo:
         save: Callable[[U8, float | None, float], None] | None = None,
         report: Callable[[dict[str, Any]], None] | None = None,
         max_frames: int | None = None,
+        looping: bool = False,
     ) -> None:
-        """Until the source ends, `max_frames` are done, or `stopping` is set.
+        """Until the source ends, `max_frames` are done, or the viewer quits.
 
-        A file that is watched plays at its own rate.
+        With `looping`, a clip plays round and round and an image stays. Only the first lap is saved.
         """
-        source, last, due = self._source, None, 0.0
         with ExitStack() as stack:
-            pictures = source if source.live else stack.enter_context(_ahead(source, 2))
-            looks = stack.enter_context(_ahead(self._looks(pictures), 1))
-            if source.live:
-                stack.callback(source.close)
+            looks = stack.enter_context(ahead(self._looks(view, looping and self.source.repeatable), 1))
+            stack.callback(self._stop)
             for look in looks:
+                canvas = None
                 if look:
-                    picture, sightings = look
-                    skipped = picture.number - last - 1 if source.live and last is not None else 0
-                    self.timings.dropped, last = self.timings.dropped + skipped, picture.number
-                    canvas = self._draw(picture, sightings)
-                    if save:
-                        save(canvas, picture.time, picture.duration)
+                    saving = save if not (look.lap or look.again) else None
+                    canvas = self._finish(look, drawn=bool(saving or not (view and view.draws_itself)))
+                    if saving and canvas is not None:
+                        saving(canvas, look.picture.time, look.picture.duration)
                     if report:
-                        report(self._record(picture, sightings))
+                        report(self._record(look))
                 if view:
-                    if look and not source.live:
-                        time.sleep(max(due - time.perf_counter(), 0))
-                        due = max(due, time.perf_counter() - 1 / source.rate) + 1 / source.rate
-                    view.show(canvas if look else None)
-                    while self._paused and not self.stopping:
-                        time.sleep(POLL_SECONDS)
-                        view.show(None)
-                if self.stopping or self.timings.frames == max_frames:
+                    view.show(look, canvas)
+                if self.controls.stopping or self.timings.frames == max_frames:
                     break
 
-    def _draw(self, picture: Picture, sightings: list[Sighting]) -> U8:
-        start = time.perf_counter()
-        canvas, zoom = self.overlay.canvas(picture.image)
-        self.overlay.draw_boxes(canvas, zoom, sightings)
-        first = not self.timings.frames  # a single image needs its own figures on it
-        if first:
-            self.timings.add(FrameTiming.of(picture, sightings, time.perf_counter() - start))
-        self.overlay.draw_panel(canvas, self.timings)
-        if not first:
-            self.timings.add(FrameTiming.of(picture, sightings, time.perf_counter() - start))
+    def _stop(self) -> None:
+        self.controls.stopping = True
+        if self.source.live:
+            self.source.close()
+
+    def _finish(self, look: Look, drawn: bool) -> U8 | None:
+        """Measures the frame, and draws it if anything needs that."""
+        picture, sightings, timings = look.picture, look.sightings, self.timings
+        if self.latest and look.unbroken and self.source.live:
+            timings.dropped += picture.number - self.latest.picture.number - 1
+        self.latest, start = look, time.perf_counter()
+        canvas = self.overlay.annotated(picture.image, sightings, look.totals) if drawn else None
+        # The first frame of a member needs its own figures on it. Otherwise the panel's drawing is timed too.
+        first = not look.unbroken
+        if canvas is not None and not first:
+            self.overlay.draw_panel(canvas, timings)
+        drawing = time.perf_counter() - start if drawn else None
+        timings.add(FrameTiming.of(picture, sightings, drawing), look.unbroken, new_frame=not look.again)
+        if canvas is not None and first:
+            self.overlay.draw_panel(canvas, timings, afresh=True)
         return canvas
 
-    def _record(self, picture: Picture, sightings: list[Sighting]) -> dict[str, Any]:
-        timing = self.timings.recent[-1]
+    def _record(self, look: Look) -> dict[str, Any]:
+        picture, sightings, timing = look.picture, look.sightings, self.timings.recent[-1]
         return {
             "source": picture.source,
             "frame": picture.number,
+            "time": round(picture.number * picture.duration if picture.time is None else picture.time, 4),
             "boxes": [row for one in sightings for row in one.found.rows()],
-            "labels": [name for one in sightings for name in one.names or [one.label] * len(one.found)],
+            "labels": [name for one in sightings for name in one.names],
             "tracks": [track for one in sightings if one.found.track is not None for track in one.found.track.tolist()],
-            "members": [channel.front[channel.position].id for channel in self._channels if channel.front],
+            "members": [one.member for one in sightings if one.member is not None],
             "timings_ms": {name: round(1e3 * part.seconds, 4) for name, part in timing.parts.items()},
             "latency_ms": round(1e3 * timing.detection, 4),
             "age_ms": round(1e3 * timing.age, 3),
-            "time": round(timing.finished - self.timings.first, 4),
             "dropped": self.timings.dropped,
-        }
+        } | ({"counts": look.totals} if look.totals else {})

@@ -20,7 +20,14 @@ BACKLOG = 30  # frames of a live source that may wait, so that a burst from the 
 COLUMNS = ["time", "frame", "track", "label", "name", "event"]
 _PADDING = " \t'\"\u2018\u2019\u201c\u201d"
 
+LINE_EXAMPLE, ZONE_EXAMPLE = "door=320,0,320,480", "till=0,0,200,0,200,300,0,300"
+
 Shapes = dict[str, list[float]]
+Lines = Annotated[list[str] | None, Option(metavar="NAME=X1,Y1,X2,Y2", help="Count what crosses this line, in pixels.")]
+Zones = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=X,Y,X,Y,...", help="Count what enters and leaves the zone with these corners."),
+]
 
 
 def parse_shapes(texts: list[str], sources: int, example: str) -> list[Shapes]:
@@ -70,13 +77,8 @@ def _line(timed: "TimedEvent", several: bool) -> dict[str, Any]:
 def command(
     model: options.ModelName,
     sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Videos, folders of frames, cameras or streams.")],
-    line: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=X1,Y1,X2,Y2", help="A line, in pixels. 2:NAME=... is for the second source alone."),
-    ] = None,
-    zone: Annotated[
-        list[str] | None, Option(metavar="NAME=X,Y,X,Y,...", help="A zone, by its corners. Default: the whole frame.")
-    ] = None,
+    line: Lines = None,
+    zone: Zones = None,
     fps: Fps = None,
     classes: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Count only this class. Default: all.")
@@ -98,6 +100,8 @@ def command(
 
     Each event is a line of JSON. It is `left` or `right`, the side reached when facing from the line's first point to
     its second; or `enter` or `leave`. Totals go to standard error at the end. `sparsight demo` lets you draw the lines.
+
+    With several sources, 2:NAME=... is for the second alone. With no line or zone, the whole frame is the zone.
     """
     from sparsight.inference import Detector
     from sparsight.runtime.files import check_output
@@ -107,8 +111,8 @@ def command(
     from sparsight.runtime.tracking.tracker import Tracker
     from sparsight.runtime.tracking.watching import Watch, watched
 
-    lines = parse_shapes(line or [], len(sources), "door=320,0,320,480")
-    zones = parse_shapes(zone or [], len(sources), "till=0,0,200,0,200,300,0,300")
+    lines = parse_shapes(line or [], len(sources), LINE_EXAMPLE)
+    zones = parse_shapes(zone or [], len(sources), ZONE_EXAMPLE)
     detector = Detector.load(model, backend, threads)
     thresholds = dict(zip(detector.classes, detector.class_thresholds(threshold), strict=True))
     if classes:

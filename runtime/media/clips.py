@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import av
 from av.container import InputContainer
@@ -44,6 +45,7 @@ class Clip(Source):
         self._location, self.name, self._forced_rate, self._notify = location, name, rate, notify
         self._unread: InputContainer | None = self._open()  # a pipe can be opened only once
         self.rate = rate or frame_rate(self._stream(self._unread))
+        self.repeatable = "://" in location or Path(location).is_file()
         self.seconds = (self._unread.duration or 0) / av.time_base or None
 
     def _open(self) -> InputContainer:

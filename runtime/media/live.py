@@ -182,6 +182,7 @@ class LiveSource(Source):
     """A thread reads all that the feed sends, so that no frame waits in a buffer and grows old."""
 
     live = True
+    repeatable = False
 
     def __init__(self, feed: Feed, notify: Notify, backlog: int) -> None:
         self._feed, self._notify = feed, notify
@@ -190,6 +191,7 @@ class LiveSource(Source):
         self._arrived, self._closed = threading.Condition(), threading.Event()
         self._frames, self._first, self._time, self._offset = 0, 0.0, 0.0, 0.0
         self._lost_at: float | None = None
+        self._outages = self._outages_given = 0
         self._failure: Exception | None = None
         self._reader = threading.Thread(target=self._keep_reading, daemon=True)
         self._reader.start()
@@ -247,11 +249,15 @@ class LiveSource(Source):
         if self._lost_at is not None:
             self._notify(f"{self.name} is back after {now - self._lost_at:.1f} s")
             self._lost_at = None
+            self._outages += 1
+        outages = self._outages
 
         def picture() -> Picture:
             start = time.perf_counter()
             image = arrival.image()
-            return Picture(image, self.name, number, shown, 1 / self.rate, now, decoding + time.perf_counter() - start)
+            resumes, self._outages_given = outages > self._outages_given, outages
+            spent = decoding + time.perf_counter() - start
+            return Picture(image, self.name, number, shown, 1 / self.rate, now, spent, resumes)
 
         with self._arrived:
             self._newest.append(picture)

@@ -18,6 +18,7 @@ class Picture(NamedTuple):
     duration: float  # for which it is shown
     captured: float  # by time.perf_counter
     capture_seconds: float  # spent reading and decoding
+    resumes: bool = False  # the first that is given after an outage
 
 
 class Source:
@@ -27,6 +28,7 @@ class Source:
     rate = DEFAULT_RATE
     seconds: float | None = None  # its length, where a video states one
     live = False
+    repeatable = True  # a pipe is not
     stills = False  # separate images, which need not follow one another
     waiting = False  # a live source has no picture yet, or is lost
 

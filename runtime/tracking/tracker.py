@@ -105,6 +105,7 @@ class Tracker:
         require(every >= 1, f"a scan is needed every 1 or more frames, but got {every}")
         self.detector, self.threshold, self._every, self._scan = detector, threshold, every, scan
         self.scanned = False  # whether the last frame was scanned whole
+        self.unchanged = False  # whether it needed no look at all
         self.frames = 0
         self.tracking = Tracking(np.zeros(SCENE_LENGTH, np.int32), *np.zeros((4, 0), np.int32), slots=0)
         # Another's detector may depend on more than the pixels.
@@ -157,6 +158,7 @@ class Tracker:
         stillness = self._stillness if image.dtype == np.uint8 else None
         changed = stillness is None or stillness.changed(image) or self._ms_since_scan >= RESCAN_MS
         self.scanned = settings != self._scanned_with or (changed and self._frames_since_scan >= self._every)
+        self.unchanged = not (changed or self.scanned)
         if last is None or self.scanned:
             self._last_scan = self.detector.detect(image, 0.0, **self._scan)
             self._scanned_with = settings
