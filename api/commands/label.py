@@ -8,6 +8,7 @@ from sparsight.commands import options, printing
 from sparsight.runtime import units
 
 TEACHER = "google/owlvit-base-patch32"
+SMALL = 0.05  # of the image's side: about one of the default teacher's patches
 
 
 def command(
@@ -22,8 +23,14 @@ def command(
         Option(metavar="[WORD=]SCORE", help="The least score of a sure box. Default: fitted to each word's scores."),
     ] = None,
     tiles: Annotated[
-        int, Option(min=0, max=6, help="For small objects: also look at squares, this many along the shorter side.")
-    ] = 0,
+        int | None,
+        Option(
+            min=0,
+            max=6,
+            help="For small objects: also look at squares, this many along the shorter side. "
+            "Default: 1 for very wide images, otherwise 0.",
+        ),
+    ] = None,
     interval: Annotated[
         float | None, options.quantity(units.parse_seconds, "TIME", "The least time between frames. Default: 0.5s.")
     ] = None,
@@ -61,7 +68,7 @@ def command(
     else:
         printing.print_rows(
             [
-                {"word": word} | {key.replace("_", " "): str(value) for key, value in facts.items()}
+                {"word": word} | {key.replace("_", " "): str(value) for key, value in facts.items() if key != "size"}
                 for word, facts in outcome.words.items()
             ]
         )
@@ -73,6 +80,8 @@ def command(
                 f"No sure box of {word!r}. If it is in the images, try a commoner word, --tiles 2 if it is small, "
                 f"or a --threshold below its best score, {facts['best_score']}."
             )
+        elif facts["size"] < SMALL and (tiles or 0) < 2:
+            printing.remark(f"The boxes of {word!r} are small. --tiles 2 is slower, but finds more of them.")
     if outcome.interrupted:
         printing.remark("Stopped. The same command resumes.")
         sys.exit(130)

@@ -24,7 +24,7 @@ class Job(msgspec.Struct, frozen=True):
 
     teacher: str
     words: tuple[str, ...]
-    tiles: int
+    tiles: int | None = None  # by default, only for wide images
 
 
 class Seen(msgspec.Struct, tag=True, omit_defaults=True):

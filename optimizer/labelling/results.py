@@ -11,6 +11,7 @@ from sparsight.optimizer.data.scenes import Scene, as_indices
 from sparsight.optimizer.labelling.folder import Seen
 from sparsight.optimizer.labelling.verdicts import SCORE, WORD, Rows, best_scores, judged, thresholds
 from sparsight.optimizer.reports.sheets import ACROSS, WIDE_ACROSS, evenly, scene_tile, sheet_png, tile
+from sparsight.runtime.detections import areas
 
 SCENES_SHOWN = 3 * WIDE_ACROSS
 MAX_WORDS_SHOWN = 12
@@ -35,17 +36,22 @@ class Labels:
     def _of_word(self, number: int) -> list[tuple[Rows, Rows]]:
         return [(sure[sure[:, WORD] == number], unsure[unsure[:, WORD] == number]) for sure, unsure in self._verdicts]
 
-    def summary(self) -> dict[str, dict[str, float]]:
+    def _facts(self, number: int) -> dict[str, float]:
+        sure, unsure = zip(*self._of_word(number), strict=True)
+        shares = np.concatenate(
+            [areas(rows) / (one.width * one.height) for rows, one in zip(sure, self._seen, strict=True)]
+        )
         return {
-            word: {
-                "boxes": sum(len(sure) for sure, _ in self._of_word(number)),
-                "images": sum(len(sure) > 0 for sure, _ in self._of_word(number)),
-                "unsure": sum(len(unsure) for _, unsure in self._of_word(number)),
-                "threshold": round(self._limits[number].sure, 3),
-                "best_score": round(float(self._best[number].max()), 3),
-            }
-            for number, word in enumerate(self._words)
+            "boxes": len(shares),
+            "images": sum(len(rows) > 0 for rows in sure),
+            "unsure": sum(map(len, unsure)),
+            "threshold": round(self._limits[number].sure, 3),
+            "best_score": round(float(self._best[number].max()), 3),
+            "size": round(float(np.median(shares)) ** 0.5, 3) if len(shares) else 0,  # as a share of the image's side
         }
+
+    def summary(self) -> dict[str, dict[str, float]]:
+        return {word: self._facts(number) for number, word in enumerate(self._words)}
 
     def coco(self, data_terms: str) -> bytes:
         """With every field that importers expect. Unsure boxes are `iscrowd`, which COCO's scoring ignores too."""

@@ -1,6 +1,7 @@
 """`label`, from its inputs to its folder."""
 
 import dataclasses
+import functools
 import importlib.util
 import re
 import time
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from sparsight.optimizer.labelling.teachers import Teacher
 
 MAX_WORDS = 100
+WIDE_IMAGE = 2.5  # squeezed into a square, such an image loses most of its narrow objects
 _QUOTES = "\"'`\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb "
 
 
@@ -71,11 +73,15 @@ def _load(job: Job) -> "Teacher":
 
 
 def _add(shot: Shot, teacher: "Teacher", job: Job, folder: LabelFolder) -> None:
+    height, width = shot.image.shape[:2]
+    wide = max(width, height) / min(width, height) >= WIDE_IMAGE
     rows = [
-        (round(x, 1), round(y, 1), round(width, 1), round(height, 1), round(score, 4), int(word))
-        for x, y, width, height, score, word in teacher.find(shot.image, job.tiles).tolist()
+        (round(x, 1), round(y, 1), round(across, 1), round(down, 1), round(score, 4), int(word))
+        for x, y, across, down, score, word in teacher.find(
+            shot.image, wide if job.tiles is None else job.tiles
+        ).tolist()
     ]
-    (name, copied), (height, width) = folder.store(shot), shot.image.shape[:2]
+    name, copied = folder.store(shot)
     place = shot.split, shot.sequence, shot.frame, shot.seconds
     folder.add(Seen(job, shot.digest, name, copied, width, height, rows, teacher.scale, teacher.licence, *place))
 
@@ -95,18 +101,23 @@ def label(
     """Images that the folder already has stay, and are not looked at again. However it ends, they all get results."""
     if Path(job.teacher).is_dir():
         job = Job(str(Path(job.teacher).resolve()), job.words, job.tiles)
-    folder, teacher, new, started = LabelFolder(output, job, force), None, 0, 0.0
-    stop: BaseException | None = None
+    folder, new, stop = LabelFolder(output, job, force), 0, None
     with ExitStack() as stack:
         sampler = Sampler(inputs, sampling, folder.is_output, stack, notify)
+
+        @functools.cache
+        def ready() -> tuple["Teacher", float, int]:
+            """The teacher, and the time and the images that had passed when it was loaded."""
+            progress("loading the teacher, which is downloaded the first time", 0)
+            teacher = _load(job)
+            stack.enter_context(folder.opened())
+            return teacher, time.monotonic(), sampler.done - 1
+
+        if sampler.streams:  # or the loading would use up the time for which they are watched
+            ready()
         try:
-            for shot in sampler:
-                if folder.has(shot):
-                    continue
-                if teacher is None:
-                    progress("loading the teacher, which is downloaded the first time", 0)
-                    teacher, started, first = _load(job), time.monotonic(), sampler.done - 1
-                    stack.enter_context(folder.opened())
+            for shot in (shot for shot in sampler if not folder.has(shot)):
+                teacher, started, first = ready()
                 _add(shot, teacher, job, folder)
                 new, total = new + 1, max(sampler.expected, sampler.done)
                 left = (time.monotonic() - started) * (total - sampler.done) / (sampler.done - first)

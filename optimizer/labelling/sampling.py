@@ -19,7 +19,7 @@ from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import files_in
 from sparsight.runtime.media.images import is_image, read_image, to_grey
 from sparsight.runtime.media.pictures import Notify, Source
-from sparsight.runtime.media.video import open_source
+from sparsight.runtime.media.video import natural_order, open_source
 from sparsight.runtime.vectors.subset import U8
 
 VIDEO_SUFFIXES = {
@@ -81,34 +81,39 @@ class Sampler:
         self._seen: set[str] = set()
         self._stills: dict[Path, str] = {}  # with their splits
         self._videos: list[str] = []
+        self.streams: list[Source] = []  # and whatever else can be opened only once
         self.alike = self.unreadable = self.done = self.expected = 0
-        self._streams: list[Source] = []
+        self.watching = False  # a live stream, which has no end of its own
         for given in inputs:
-            path = Path(given)
-            if path.is_dir():
-                files = [file for file in files_in(path) if not is_output(file)]
-                stills = {
-                    file: next(
-                        (SPLITS[one.lower()] for one in file.relative_to(path).parts[:-1] if one.lower() in SPLITS), ""
-                    )
-                    for file in filter(is_image, files)
-                }
-                videos = [str(file) for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
-                require(stills or videos, f"{path} has no images or videos")
+            if Path(given).is_dir():
+                self._add_folder(Path(given), is_output, stack)
+            elif is_image(Path(given)) and Path(given).is_file():
+                self._stills[Path(given)] = ""
             else:
-                stills, videos = ({path: ""}, []) if is_image(path) and path.is_file() else ({}, [given])
-            self._stills |= stills
-            for video in videos:
-                with ExitStack() as opened:
-                    source = opened.enter_context(open_source(video, notify=notify))
-                    self.expected += min(sampling.max_frames, math.ceil((source.seconds or 1e9) / self._step(source)))
-                    if source.live:
-                        self._streams.append(source)
-                        stack.push(opened.pop_all())
-                    else:
-                        self._videos.append(video)
+                self._add_video(given, stack)
         self.expected += len(self._stills)
-        self.watching = False  # a stream, which has no end of its own
+
+    def _add_folder(self, folder: Path, is_output: Callable[[Path], bool], stack: ExitStack) -> None:
+        files = sorted((file for file in files_in(folder) if not is_output(file)), key=natural_order)
+        videos = [str(file) for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
+        require(videos or any(map(is_image, files)), f"{folder} has no images or videos")
+        for file in filter(is_image, files):
+            above = map(str.lower, file.relative_to(folder).parts[:-1])
+            self._stills[file] = next((SPLITS[name] for name in above if name in SPLITS), "")
+        for video in videos:
+            self._add_video(video, stack)
+
+    def _add_video(self, name: str, stack: ExitStack) -> None:
+        with ExitStack() as opened:
+            source = opened.enter_context(open_source(name, notify=self._notify))
+            self.expected += math.ceil(
+                min(self._sampling.max_frames, (source.seconds or math.inf) / self._step(source))
+            )
+            if Path(name).is_file():
+                self._videos.append(name)
+            else:
+                self.streams.append(source)
+                stack.push(opened.pop_all())
 
     def _step(self, source: Source) -> float:
         """A long video's frames are spread over all of it."""
@@ -151,6 +156,8 @@ class Sampler:
                     round(seconds, 3),
                 )
                 if (taken := taken + 1) == self._sampling.max_frames:
+                    if not source.seconds:
+                        self._notify(f"Took {taken} frames of {source.name}. --max-frames allows more.")
                     return
 
     def __iter__(self) -> Iterator[Shot]:
@@ -167,11 +174,12 @@ class Sampler:
         for video in self._videos:
             with open_source(video, notify=self._notify) as source:
                 yield from self._frames(source)
-        for stream in self._streams:
-            self.watching = True
+        for stream in self.streams:
+            self.watching = stream.live
             timer = threading.Timer(self._sampling.time_limit or threading.TIMEOUT_MAX, stream.close)
             timer.daemon = True
-            timer.start()
+            if stream.live:
+                timer.start()
             try:
                 yield from self._frames(stream)
             finally:

@@ -30,6 +30,7 @@ PROMPTS = (
     "a photo of the small {}.",
 )
 TILE_OVERLAP = 0.2
+LONGEST_TILED = 16  # times the shorter side; a thin strip would take hundreds of tiles
 _RESNET_DEPTHS = {"resnet50": [3, 4, 6, 3], "resnet101": [3, 4, 23, 3]}
 _FROM_TIMM = {  # a ResNet's weights, from timm's names to transformers' own
     r"model\.conv1\.": "model.embedder.embedder.convolution.",
@@ -64,6 +65,8 @@ def _model(kind: Any, name: str, **options: Any) -> Any:
 def _tiles(width: int, height: int, count: int) -> list[tuple[int, int, int, int]]:
     """Overlapping squares, `count` along the shorter side."""
     side = math.ceil(min(width, height) / (count - (count - 1) * TILE_OVERLAP))
+    if max(width, height) > LONGEST_TILED * min(width, height):
+        return []
     xs, ys = (
         np.linspace(0, length - side, max(math.ceil((length / side - 1) / (1 - TILE_OVERLAP) - 0.1), 0) + 1)
         for length in (width, height)
