@@ -1,5 +1,6 @@
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -7,10 +8,19 @@ from sparsight.commands import options, printing
 from sparsight.runtime import units
 
 
+class Format(StrEnum):
+    C = auto()
+    ONNX = auto()
+    TFLITE = auto()
+    WASM = auto()
+
+
 def command(
     model_name: options.ModelName,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
-    kind: Annotated[Literal["c", "onnx"] | None, Option("--format", help="Default: both.")] = None,
+    formats: Annotated[
+        list[Format] | None, Option("--format", case_sensitive=False, help="May be repeated. Default: c and onnx.")
+    ] = None,
     hardware: options.Hardware = None,
     precision: options.Precision = None,
     name: Annotated[str | None, Option(help="Of the files, and the prefix in C. Default: the model file's.")] = None,
@@ -23,21 +33,23 @@ def command(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Write a model as C and ONNX, and verify both.
+    """Write a model as C, ONNX, TensorFlow Lite or WebAssembly, and verify each.
 
     With --target, the C is also built and run there, and refused if it misses a budget.
     """
     import msgspec
 
     from sparsight.export.bundle import export_model
-    from sparsight.workflow import as_model, configured
+    from sparsight.runtime.models.loading import as_model
 
-    model = configured(as_model(model_name), hardware, precision, units.parse_size(frame) if frame else None, min_size)
+    size = units.parse_size(frame) if frame else None
+    model = as_model(model_name).configured(hardware=hardware, precision=precision, frame=size, min_size=min_size)
+    kinds: list[Any] = formats or [Format.C, Format.ONNX]
     done = export_model(
         model,
         output,
         name=name or Path(model_name).stem,
-        formats=[kind] if kind else ["c", "onnx"],
+        formats=kinds,
         target=target,
         max_flash=max_flash,
         max_ram=max_ram,

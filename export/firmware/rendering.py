@@ -2,12 +2,17 @@
 
 import functools
 import json
+import re
 from importlib import metadata
 
 import jinja2
 
-from sparsight.export.c.text import comment_text
-from sparsight.runtime.units import show_time
+from sparsight.export.c.text import comment_text, string_literal
+
+
+def _markdown(text: str) -> str:
+    """One line, in which nothing is markup."""
+    return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split()))
 
 
 @functools.cache
@@ -18,7 +23,8 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(json=json.dumps, python=ascii, one_line=comment_text, time=show_time)
+    environment.filters.update(json=json.dumps, python=ascii, markdown=_markdown)
+    environment.filters.update(one_line=comment_text, string_literal=string_literal)
     return environment
 
 
