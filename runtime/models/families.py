@@ -17,6 +17,7 @@ class Family(NamedTuple):
     numba: str  # a module that follows `Backend`, in runtime/backends/base.py
     c: str  # one that follows `Program`, in export/backends.py
     onnx: str  # one that follows `Graphs`, in export/backends.py
+    tflite: str = ""  # one with `files(model, name)`, if the family can be written in full int8
 
 
 FAMILIES = {
@@ -37,6 +38,7 @@ FAMILIES = {
         numba="runtime.convolution.scanner",
         c="export.c.convolution",
         onnx="export.onnx.convolution",
+        tflite="export.tflite.convolution",
     ),
 }
 
