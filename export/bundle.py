@@ -9,6 +9,7 @@ from typing import Literal, cast, get_args
 from sparsight.export.backends import graphs_of
 from sparsight.export.c.generate import generate_c
 from sparsight.export.c.text import identifier
+from sparsight.export.c.tracker import tracker_files
 from sparsight.export.firmware.package import package_files
 from sparsight.export.firmware.web import web_files
 from sparsight.export.targets.boards import find_board
@@ -50,6 +51,8 @@ def _within_budget(measured: Measurement, target: str, max_flash: int | None, ma
 def _c_files(model: Model, name: str, target: str, measured: Measurement | None) -> Checked:
     sources = generate_c(model, name)
     check = verify_c(model, name, sources) if host_compiler() else f"not compiled: {NO_COMPILER}"
+    if model.scans_frames:
+        sources = sources._replace(files=sources.files | tracker_files(model, name))
     files = sources.files | package_files(model, name, sources, target, measured)
     return {file: (text.encode(), check if file == f"{name}.c" else "") for file, text in files.items()}
 

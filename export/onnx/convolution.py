@@ -1,9 +1,11 @@
 """A convolutional detector as ONNX that accelerators take, and the back end that runs it."""
 
+import functools
 import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,12 +13,16 @@ from sparsight.export.dense import MIDDLE, DenseLayer, compare_levels, dense_lay
 from sparsight.export.firmware.scripts import detection_script
 from sparsight.export.onnx.graph import Graph, Tensor
 from sparsight.export.targets.measure import picture_for
+from sparsight.runtime.backends.base import Query, Scanner
 from sparsight.runtime.backends.onnx_graph import open_session
+from sparsight.runtime.convolution import interpreter
 from sparsight.runtime.convolution.card import LOGIT_ONE
 from sparsight.runtime.convolution.model import ConvolutionModel
-from sparsight.runtime.convolution.network import BOX_CHANNELS
+from sparsight.runtime.convolution.network import BOX_CHANNELS, PATCH
+from sparsight.runtime.convolution.scanner import BoxScanner, Crop
 from sparsight.runtime.errors import require
-from sparsight.runtime.vectors.subset import F32, U8
+from sparsight.runtime.frames import Frame, as_frame
+from sparsight.runtime.vectors.subset import F32, I32, U8
 
 Variant = Literal["float", "int8", "boxes", "any_size"]
 
@@ -145,3 +151,29 @@ def files(model: ConvolutionModel, name: str, static_batch: bool) -> dict[str, t
             check = compare_levels("ONNX graph", model, picture, outputs[variant])
         written[f"{name}{suffix}.onnx"] = graph, check
     return written | {f"{name}_onnx.py": (detection_script(model, name, "onnx").encode(), "")}
+
+
+class OnnxScanner(BoxScanner):
+    """Runs the exported graph of any size, on frames that OpenCV scales. So it rounds as a deployment of that would."""
+
+    def __init__(self, model: ConvolutionModel) -> None:
+        super().__init__(model)
+        self._session = open_session(convolution_onnx(model, "any_size"))
+
+    def _levels(self, picture: U8, one: interpreter.Pass) -> list[U8]:
+        method = cv2.INTER_AREA if one.width < picture.shape[1] else cv2.INTER_LINEAR
+        rows = cv2.resize(picture, (one.width, one.height), interpolation=method)[one.top : one.bottom]
+        padded = cv2.copyMakeBorder(rows, 0, -len(rows) % PATCH, 0, -one.width % PATCH, cv2.BORDER_REPLICATE)
+        levels = _run(self._session, np.asarray(padded))
+        return [np.rint(level * LOGIT_ONE + MIDDLE).astype(np.uint8) for level in levels]
+
+    def rows(self, frame: Frame, crop: Crop, scaling: tuple[int, int], query: Query) -> I32:
+        whole = as_frame(frame.pixels, frame.format, ["bgr"]).pixels
+        levels = functools.partial(self._levels, whole[crop.y : crop.y + crop.height, crop.x : crop.x + crop.width])
+        limits: dict[str, Any] = {"min_size": query.min_size, "max_size": query.max_size, "band": query.band}
+        network, card = self.model.network, self.model.card
+        return interpreter.boxes(network, card, crop[2:], levels, query.thresholds, scaling=scaling, **limits)
+
+
+def scanner(model: ConvolutionModel, threads: int) -> Scanner:
+    return OnnxScanner(model)
