@@ -21,8 +21,8 @@ BUILT_IN = ("host", *RECIPES)
 class BoardFile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Shell commands, run in a folder that holds the model's C and the harness."""
 
-    compile: str
-    run: str
+    compile: Annotated[str, msgspec.Meta(min_length=1)]
+    run: Annotated[str, msgspec.Meta(min_length=1)]
     counter: Counter = "ns"
     size: str | None = None  # prints what binutils' `size` does, for a program whose entry is $ENTRY
     timeout: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 60

@@ -10,16 +10,50 @@ from support import ROOT, eventually, free_port, mixed_network, model_of, needs,
 
 import sparsight
 from sparsight import SparsightError
+from sparsight.export.targets import machines
 from sparsight.export.targets.boards import EMULATED
+from sparsight.export.targets.machines import RECIPES, find_machine
+from sparsight.export.toolchain import host_compiler, split_command
 from sparsight.runtime.windows.features import CarFeatures
 
-CROSS = needs("arm-none-eabi-gcc", "qemu-system-arm", "aarch64-linux-gnu-gcc", "riscv64-linux-gnu-gcc", "qemu-riscv64")
+CROSS = needs(*{words.split()[0] for recipe in RECIPES.values() for words in (recipe.gcc, recipe.emulator) if words})
 LOCAL = 'compile = "cc -O2 model.c model_self_test.c harness.c posix.c -o program"\n'
+
+
+NOPS = """
+#include <stdint.h>
+#define TEN(code) code code code code code code code code code code
+uint32_t sparsight_counter(void);
+void sparsight_print(const char *text);
+int main(void)
+{
+    volatile uint32_t counts[4];
+    counts[0] = sparsight_counter(), counts[1] = sparsight_counter(), counts[2] = sparsight_counter();
+    TEN(TEN(TEN(__asm__ volatile("nop");)))
+    counts[3] = sparsight_counter();
+    sparsight_print(counts[3] - 2 * counts[2] + counts[1] == 1000 ? "exact" : "wrong");
+    return 0;
+}
+"""
 
 
 @CROSS
 @pytest.mark.parametrize("target", EMULATED)
-def test_every_target_matches_the_host(target):
+def test_every_emulator_counts_instructions_exactly(target):
+    assert find_machine(target).run_c({"main.c": NOPS}) == "exact"
+
+
+@CROSS
+@pytest.mark.parametrize("target", ["cortex-m55", "riscv32", "aarch64", "wasm"])
+@pytest.mark.parametrize("statement", ["return 1", "__builtin_trap()"])
+def test_a_program_that_fails_or_faults_is_reported(target, statement):
+    with pytest.raises(SparsightError, match="running on the target failed"):
+        find_machine(target).run_c({"main.c": f"int main(void) {{ {statement}; }}"})
+
+
+@CROSS
+@pytest.mark.parametrize("target", RECIPES)
+def test_classifiers_match_the_host(target):
     models = [
         model_of(mixed_network(0)),
         model_of(mixed_network(1, 392, 2), CarFeatures(orientations=8), hardware="nodes"),
@@ -27,17 +61,45 @@ def test_every_target_matches_the_host(target):
     ]
     for model in models:
         measured = sparsight.measure(model, target)
-        assert measured.matches_host and measured.latency_ns is None
-        assert measured.instructions > measured.network_instructions > 100
+        assert measured.matches_host and (measured.latency_ns is None) == (target in EMULATED)
+        assert target not in EMULATED or measured.instructions > measured.network_instructions > 100
         assert measured.flash_bytes > measured.network_flash_bytes > model.tables.weights.nbytes
         assert measured.ram_bytes > measured.stack_bytes > 0
 
 
 @CROSS
-@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m7", "aarch64", "riscv64"])
-@pytest.mark.parametrize("name", ["face", "car"])
-def test_detectors_match_the_host(name, target):
+@pytest.mark.parametrize("target", ["cortex-m0", "cortex-m55", "armv7", "aarch64", "riscv32"])
+@pytest.mark.parametrize("name", ["face-cascade", "car-cascade"])
+def test_cascades_match_the_host(name, target):
     assert sparsight.measure(name, target, frame=(100, 100)).matches_host
+
+
+@CROSS
+@pytest.mark.parametrize(("target", "gcc"), [("host", "cc"), ("cortex-m4", "arm-none-eabi-gcc")])
+def test_zig_builds_where_there_is_no_gcc(target, gcc, monkeypatch):
+    which, model = shutil.which, model_of(mixed_network(0))
+    with_gcc = sparsight.measure(model, target)
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setattr(shutil, "which", lambda name: None if name.endswith(("cc", "clang")) else which(name))
+    with_zig = sparsight.measure(model, target)
+    assert (with_gcc.compiler, with_zig.compiler) == (gcc, "zig") and with_zig.matches_host
+    assert with_zig.flash_bytes > model.tables.weights.nbytes
+
+
+def test_cc_may_hold_spaces_flags_and_backslashes(tmp_path, monkeypatch):
+    assert split_command(r'"C:\Program Files\cc.exe" -IC:\Bob\'s', windows=True) == (
+        r"C:\Program Files\cc.exe",
+        r"-IC:\Bob\'s",
+    )
+    compiler = tmp_path / "my tools" / "cc"
+    compiler.parent.mkdir()
+    compiler.touch(0o755)
+    for text, words in (f"{compiler}", ()), (f"'{compiler}' -m32", ("-m32",)):
+        monkeypatch.setenv("CC", text)
+        assert host_compiler() == (str(compiler), *words)
+    monkeypatch.setenv("CC", "'cc")
+    with pytest.raises(SparsightError, match="no closing quotation"):
+        host_compiler()
 
 
 @CROSS
@@ -68,7 +130,10 @@ def test_a_missed_budget_gives_the_figures_and_writes_nothing(tmp_path, model_fi
 
 def test_a_missing_toolchain_names_its_package(model_file, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(SparsightError, match="apt-get install gcc-arm-none-eabi"):
+    with pytest.raises(SparsightError, match="apt-get install qemu-system-arm"):
+        sparsight.measure(model_file, "cortex-m4")
+    monkeypatch.setattr(machines, "zig_compiler", lambda: None)
+    with pytest.raises(SparsightError, match=r"pip install 'ziglang.*apt-get install gcc-arm-none-eabi"):
         sparsight.measure(model_file, "cortex-m4")
 
 
@@ -80,10 +145,13 @@ def test_a_missing_toolchain_names_its_package(model_file, monkeypatch):
         ('run = "echo hello"', "did not report.*hello"),
         ('run = "echo broken; false"', "status 1: broken"),
         ('runs = "./program"', "unknown field `runs`"),
+        ('run = ""', "length >= 1 - at `run`"),
+        ('run = "sh\u00a0-c ./program"', "`run` has a no-break space"),
+        ('run = "sh -c \u201c./program\u201d"', "`run` has a left double quotation mark"),
     ],
 )
 def test_a_misbehaving_board_gets_a_message(lines, message, model_file, tmp_path):
-    (tmp_path / "board.toml").write_text(LOCAL + lines)
+    (tmp_path / "board.toml").write_text(LOCAL + lines, encoding="utf-8")
     with pytest.raises(SparsightError, match=message):
         sparsight.measure(model_file, str(tmp_path / "board.toml"))
     if (tmp_path / "child").exists():
