@@ -117,7 +117,10 @@ def test_the_sketch_builds_with_platformio_and_reads_an_esp32_camera(library, bo
     spec = {"owner": "platformio", "name": "tool-scons"}
     (scons / ".piopm").write_text(json.dumps(package | {"type": "tool", "spec": spec}))
     shutil.copytree(library.folder, project / "lib/finder")
-    shutil.copytree(library.folder / "examples/Detect", project / "src")
+    (project / "src").mkdir()
+    (project / "src/main.cpp").write_text(
+        '#include <Arduino.h>\n#include <finder.h>\n#include "examples/Detect/Detect.ino"\n'
+    )
     (project / "platformio.ini").write_text("[env:m4]\nplatform = emulated\nbuild_flags = -DESP32\n")
     offline = {"PLATFORMIO_SETTING_ENABLE_TELEMETRY": "no", "PLATFORMIO_DISABLE_UPGRADE_CHECK": "true"}
     environment = os.environ | offline | {"PLATFORMIO_CORE_DIR": str(home)}
