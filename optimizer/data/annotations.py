@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sparsight.optimizer.data.copies import original_name
 from sparsight.optimizer.data.formats import candidates, read_best
-from sparsight.optimizer.data.pictures import Folder, Mark, Picture, Reading, hinted_split, some
+from sparsight.optimizer.data.pictures import Folder, Mark, Picture, Reading, hinted_split, some, tidied
 from sparsight.optimizer.data.scenes import EVERY_CLASS, SPLITS, UNNAMED, Scene, Scenes, as_boxes, as_indices, folded
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.files import PathLike
@@ -120,8 +120,8 @@ def _classes(marks: list[Mark], reading: Reading, path: Path) -> dict[str, int]:
         counts[folded(name)] += count
     require(len(counts) <= MAX_CLASSES, f"{path} has {len(counts)} classes, and the limit is {MAX_CLASSES}")
     used = list(dict.fromkeys(mark.name or UNNAMED for mark in marks))
-    for name in reading.classes + (sorted(used, key=int) if all(map(str.isdecimal, used)) else used):
-        spellings.setdefault(folded(name), " ".join(name.split()))
+    for name in list(map(tidied, reading.classes)) + (sorted(used, key=int) if all(map(str.isdecimal, used)) else used):
+        spellings.setdefault(folded(name), name)
     marked = {folded(name) for name in {mark.name for picture in reading.pictures for mark in picture.marks}}
     if empty := [name for key, name in spellings.items() if key not in counts and key not in marked]:
         reading.problems.append(f"a class is declared, but has no box and is left out: {some(empty)}")

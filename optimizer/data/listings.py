@@ -139,6 +139,17 @@ def csv_layout(text: str) -> tuple[str, int, list[str], tuple[str, ...]] | None:
     return None
 
 
+def _maybe_thousands(text: str, delimiter: str) -> set[str]:
+    """Cells such as 1,040 and 1.040, unless other numbers in the file show that the mark is decimal."""
+    cells = {cell.strip() for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) for cell in row}
+    unclear = set()
+    for mark in "," if delimiter == "," else ",.":
+        marked = {cell for cell in cells if re.fullmatch(rf"-?\d+[{mark}]\d+", cell)}
+        if all(re.fullmatch(r"[1-9]\d?.\d{3}", cell) for cell in marked):
+            unclear |= marked
+    return unclear
+
+
 def read_csv(path: Path, reading: Reading) -> None:
     """A header names the columns: the image, then x, y, width, height or xmin, ymin, xmax, ymax."""
     if not (layout := csv_layout(text := read_text(path))):
@@ -147,6 +158,7 @@ def read_csv(path: Path, reading: Reading) -> None:
         )
     delimiter, header_row, header, keys = layout
     require(all(header.count(key) == 1 for key in keys), f"{path} needs one column each for {', '.join(keys)}")
+    grouped = _maybe_thousands(text, delimiter)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     for number, row in enumerate(reader):
         if number <= header_row or not "".join(row).strip() or row[0].startswith("#"):
@@ -156,10 +168,8 @@ def read_csv(path: Path, reading: Reading) -> None:
         name, label, ignore = (next((cells[key] for key in names if key in cells), "") for names in _COLUMNS.values())
         require(folded(ignore) in _YES + _NO, f"{place}: ignore is {ignore!r}, but must be 1, 0, true, false or empty")
         split, words = stated_split(cells.get("split", ""), place), [cells.get(key, "") for key in keys]
-        require(
-            not any(re.fullmatch(r"[1-9]\d?,\d{3}", word) for word in words),
-            f"{place}: a comma in {words} may mark thousands or decimals; save the numbers with no separator",
-        )
+        if unclear := [word for word in words if word in grouped]:
+            raise SparsightError(f"{place}: {unclear[0]} may be a thousand or a fraction; save it with no separator")
         with reading.forgiving():
             box = numbers([word.replace(",", ".") for word in words], place) if any(words) else None
             picture = reading.add(name, path, place)

@@ -17,7 +17,7 @@ MIN_VISIBLE = 0.2  # a track goes on behind other things, but such a box shows t
 def _settings(sequence: Path) -> dict[str, str]:
     parser, path = configparser.ConfigParser(interpolation=None, strict=False), sequence / "seqinfo.ini"
     try:
-        parser.read_string(read_text(path) if path.exists() else "")
+        parser.read_string("\n".join(read_text(path).splitlines()) if path.exists() else "")
     except configparser.Error as error:
         raise SparsightError(f"cannot read {path}: {' '.join(str(error).split())}") from error
     return {key: value for section in parser.values() for key, value in section.items()}
@@ -36,7 +36,8 @@ def _frames(folder: Path) -> dict[int, Path]:
 def read_mot(path: Path, reading: Reading) -> None:
     sequence = path.parent / ".." if path.parent.name in ("", "..") else path.parent.parent
     settings, names = _settings(sequence), path.with_name("labels.txt")
-    frames = _frames(folder := sequence / settings.get("imdir", "img1"))
+    folder = next((one for one in (sequence / settings.get("imdir", "img1"), sequence) if images_in(one)), sequence)
+    frames = _frames(folder)
     require(frames, f"{path} is a MOT sequence's, but {folder} has no frames; unpack the video's frames there")
     own = sequence.resolve().name
     group = sequence.relative_to(reading.folder.root) if sequence.is_relative_to(reading.folder.root) else own
@@ -48,7 +49,10 @@ def read_mot(path: Path, reading: Reading) -> None:
     reading.classes += classes.values()
     rows = []
     for place, line in lines(path):
-        words = re.split(r"\s*[,;]\s*|\s+", line.rstrip(",;"))
+        delimiter = next(one for one in ";\t, " if one in line or one == " ")
+        words = [word.strip('" ').replace(",", ".") for word in re.split(f"{delimiter} *", line.rstrip(",;"))]
+        if not any(words):
+            continue
         with reading.forgiving():
             values = numbers(words, place, max(len(words), 6))
             require(values[0] in pictures, f"{place}: {folder} has no frame {words[0]}")

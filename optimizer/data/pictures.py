@@ -25,6 +25,12 @@ MAX_COORDINATE = 1e6
 _AROUND_SPLITS = {"", "annotations", "autosplit", "boxes", "coco", "data", "instances", "labels", "obj"}
 
 
+@functools.lru_cache(4096)
+def tidied(name: str) -> str:
+    """A class's name in one Unicode form, with single spaces and no control characters."""
+    return " ".join(re.sub("[\x00-\x1f\x7f-\x9f\u200b\ufeff]", " ", unicodedata.normalize("NFC", name)).split())
+
+
 class Mark(NamedTuple):
     name: str
     box: tuple[float, ...]
@@ -53,7 +59,7 @@ class Picture:
             cosine, sine = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
             across, down = abs(width) * cosine + abs(height) * sine, abs(width) * sine + abs(height) * cosine
             box = [round(value, 2) for value in (x + (width - across) / 2, y + (height - down) / 2, across, down)]
-        self.marks.append(Mark(" ".join(name.split()), tuple(box), ignored, place))
+        self.marks.append(Mark(tidied(name), tuple(box), ignored, place))
 
 
 class Folder:
@@ -130,8 +136,11 @@ class Reading:
 
 
 def read_json(path: Path, kind: type[Content] | Any, described: str) -> Content:
+    text = read_text(path)
+    if "NaN" in text or "Infinity" in text:  # not JSON, but Python writes them
+        text = re.sub(r"(?<=[\[,:\s])(NaN|-?Infinity)(?=\s*[,\]}])", "null", text)
     try:
-        content: Content = msgspec.json.decode(read_text(path), type=kind, strict=False)
+        content: Content = msgspec.json.decode(text, type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise SparsightError(f"{path} is not {described}: {error}") from error
     return content
@@ -139,7 +148,7 @@ def read_json(path: Path, kind: type[Content] | Any, described: str) -> Content:
 
 def numbers(words: Sequence[str | None], place: str, count: int = 4) -> list[float]:
     try:
-        values = [float(word or "") for word in words]
+        values = [float(unicodedata.normalize("NFKC", word or "")) for word in words]
     except ValueError:
         values = []
     require(

@@ -163,9 +163,9 @@ def read_via(path: Path, reading: Reading) -> None:
         with reading.forgiving():
             picture = reading.add(name, path, place)
             for region in (one for one in regions if one.shape_attributes.name):
-                label = region.region_attributes.get(key, "")
-                ticked = " ".join(one for one in label if label[one]) if isinstance(label, dict) else str(label)
-                picture.mark(ticked, region.shape_attributes.box(), place)
+                label = region.region_attributes.get(key)
+                ticked = " ".join(one for one in label if label[one]) if isinstance(label, dict) else label
+                picture.mark("" if ticked is None else str(ticked), region.shape_attributes.box(), place)
 
 
 class _EdgeImpulseFile(msgspec.Struct, rename="camel"):

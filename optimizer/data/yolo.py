@@ -89,8 +89,8 @@ def _existing(base: Path, tail: Path) -> Path | None:
 
 def _find(name: str, bases: list[Path]) -> Path | None:
     """Leading folders may be another machine's. But `val/images` is not found as `images`."""
-    options = list(tails(name))
-    if options and hinted_split(options[0].parent.name):
+    options = list(tails(name)) or [Path()]
+    if hinted_split(options[0].parent.name):
         options = [one for one in options if folded(str(one)) not in TWIN_FOLDERS]
     return next(filter(None, (_existing(base, tail) for tail in options for base in bases)), None)
 

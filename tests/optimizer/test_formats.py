@@ -129,6 +129,10 @@ CLEAN = {
         "my labels.csv": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\n"
         + "".join(f"cone,20,10,40,30,{name.upper()}\n" for name in NAMES)
     },
+    "CSV, from a German spreadsheet": pictures()
+    | {"a.csv": "image;x;y;w;h;label\n" + "".join(f"{name};20,000;10,0;40;30;cone\u00a0\n" for name in NAMES)},
+    "COCO, with Python's NaN": pictures() | {"a.json": coco(area=float("nan"))},
+    "YOLO, trained on the yaml's own folder": yolo() | {"data.yaml": "train: .\nnames: [cone]"},
     "COCO, turned by CVAT": pictures() | {"a.json": coco(bbox=[25, 5, 30, 40], attributes={"rotation": 270})},
     "COCO, outlines only": pictures() | {"a.json": coco(bbox=[], segmentation=[[20, 10, 60, 12, 30, 40]])},
     "COCO, dragged upwards": pictures() | {"a.json": coco(bbox=[60, 40, -40, -30])},
@@ -207,7 +211,7 @@ def test_a_yaml_leads_to_its_data(place, path, given, relative, tmp_path, monkey
 
 
 def test_a_mot_sequence_is_a_video_with_ignore_regions(tmp_path):
-    rows = ["1,1,21,11,40,30,1,1,1", "1,2,91,11,9,9,0,7,1", "1,3,1,1,90,90,0,3,1", "3,1,21,11,40,30,1,1,0.05"]
+    rows = ["1,1,21,11,40,30,1,1,1", "1,2,91,11,9,9,0,7,1", "1,3,1,1,90,90,0,3,1", "3;1;21,0;11;40;30;1;1;0,05"]
     frames = pictures("train/MOT17-02/img1/", [f"{frame:06}.png" for frame in (1, 2, 3)])
     texts = {"train/MOT17-02/gt/gt.txt": "\n".join(rows), "train/MOT17-02/det/det.txt": "1,-1,5,5,9,9,1"}
     data = read_scenes(write(tmp_path, frames | texts))
@@ -272,6 +276,7 @@ def test_boxes_that_were_sized_before_the_exif_turn_land_on_the_object(orientati
         (pictures("img/") | {"ann/p.mat": "x"}, r"5 images, 1 \.mat file \(ann.p\.mat\)"),
         (pictures() | {"tasks.json": [{"value": {"rectanglelabels": ["cone"]}}]}, "Label Studio's own format"),
         (yolo(line=LINE.encode("utf-16")), "not UTF-8"),
+        (pictures() | {"a.csv": "image;x;y;w;h\np.png;1.020;10;40,5;30"}, "1.020 may be a thousand or a fraction"),
         (pictures("cone/") | pictures("floor/"), "'cone' and 'floor' do not tell .* --class"),
     ],
 )
