@@ -18,8 +18,8 @@ from sparsight.runtime.models.choosing import Budget, choose
 from sparsight.runtime.vectors.subset import U8
 from sparsight.runtime.windows.activations import logistic
 from sparsight.runtime.windows.features import VectorFeatures
-from sparsight.runtime.windows.plan import round_up
 from sparsight.runtime.windows.scorers import as_logits, network_scores
+from sparsight.runtime.windows.tables import round_up
 
 SPREAD = 3  # deviations on each side of a feature's mean that its 7 bits cover
 

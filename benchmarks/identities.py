@@ -126,7 +126,6 @@ def speed(data, _):
     import torch
 
     from sparsight.optimizer.windows.growth.topology import cascade_network
-    from sparsight.runtime.windows.plan import Plan
 
     torch.set_num_threads(1)
     images, labels, learning, _ = yale(data)
@@ -141,7 +140,7 @@ def speed(data, _):
         """The same layers as masked dense products, for the same epochs, with the same validation pass."""
         for layers in range(4):
             network = cascade_network(551, False, layers, 10)[0]
-            mask, levels = network.matrix(np.ones(len(network.sources), np.float32)), Plan(network).levels
+            mask, levels = network.matrix(np.ones(len(network.sources), np.float32)), network.levels
             masks = [
                 torch.tensor(mask[levels == level][:, : 1024 + (levels < level).sum()]) for level in np.unique(levels)
             ]

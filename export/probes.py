@@ -57,7 +57,8 @@ def float_tolerance(model: ClassifierModel) -> float:
     weights = np.abs(network.edge_weights.astype(np.float64))
     worst = 0.0
     for unit, activation in enumerate(network.activations):
-        edges, node = slice(network.starts[unit], network.starts[unit + 1]), network.inputs + unit
+        edges = slice(network.starts[unit], network.starts[unit + 1])
+        node = network.inputs + unit
         sources = network.sources[edges]
         size = weights[edges] @ sizes[sources] + abs(network.biases[unit])
         # Rounding errors grow as the root of the number of terms (Higham and Mary 2019); there are two evaluations.

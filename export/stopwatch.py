@@ -11,6 +11,7 @@ import numpy as np
 from sparsight.export.c.lowering import Unit
 from sparsight.export.c.parts import templates
 from sparsight.export.probes import synthetic_picture
+from sparsight.export.targets.machines import harness_files
 from sparsight.export.toolchain import host_compiler, shared_library
 from sparsight.runtime.models.archive import Figures
 from sparsight.runtime.vectors.dots import ABREAST
@@ -19,9 +20,8 @@ from sparsight.runtime.windows.classifier import ClassifierModel
 from sparsight.runtime.windows.features import Features
 from sparsight.runtime.windows.kernels.networks import INPUT_SCALE, spans_int8
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.plan import Hardware
 from sparsight.runtime.windows.scorers import network_scores
-from sparsight.runtime.windows.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Precision, Tables
+from sparsight.runtime.windows.tables import KERNELS, SCORE_TYPES, VALUE_TYPES, Hardware, Precision, Tables
 
 Timer = Callable[[int], float]  # bursts -> nanoseconds of one call, in the fastest burst
 
@@ -31,7 +31,8 @@ NUMBA_REPEATS = 256
 
 class Stopwatch:
     def __init__(self, features: Features, hardware: Hardware, precision: Precision, tied: bool = False) -> None:
-        self._features, self._kernel = features, KERNELS[hardware, precision]
+        self._features = features
+        self._kernel = KERNELS[hardware, precision]
         self._picture = synthetic_picture(features.window, features.window)
         self._row = features.of_image(self._picture)
         self.backend = "c" if host_compiler() else "numba"
@@ -44,7 +45,8 @@ class Stopwatch:
             for function in functions:
                 types = ("void *" if kind.endswith("*") else kind for kind in function.parameters.values())
                 self._ffi.cdef(f"double time_{function.name}(int32_t, int32_t, {', '.join(types)});")
-            self._library = self._ffi.dlopen(str(shared_library({"stopwatch.c": source})))
+            files = {"stopwatch.c": source, "clock.h": harness_files()["clock.h"]}
+            self._library = self._ffi.dlopen(str(shared_library(files)))
 
     def _native(self, kernel: Any, arguments: Sequence[Any], guess_ns: float) -> Timer:
         function = getattr(self._library, f"time_{kernel.__name__}")
@@ -65,12 +67,13 @@ class Stopwatch:
             return self._native(spans_int8, (scores, values, *shared, *spans, np.empty(ABREAST, np.int32)), guess_ns)
         return self._native(self._kernel, (scores, values, *tables.arguments), guess_ns)
 
-    def features_timer(self, reader: Network | None = None) -> Timer:
-        features, side = self._features, self._features.window
+    def features_timer(self, network: Network | None = None) -> Timer:
+        features = self._features
+        side = self._features.window
         if self.backend == "numba":
             regions = np.tile(np.array([0, 0, side, side], np.int32), (NUMBA_REPEATS, 1))
-            return _from_python(lambda: features.extract(self._picture, regions, reader))
-        arguments = (self._row.copy(), self._picture, side, 1, side, side, *features.kernel_extras(reader).values())
+            return _from_python(lambda: features.extract(self._picture, regions, network))
+        arguments = (self._row.copy(), self._picture, side, 1, side, side, *features.kernel_extras(network).values())
         return self._native(type(features).kernel, arguments, side * side / 2)
 
 
@@ -101,10 +104,10 @@ def host_figures(models: Sequence[ClassifierModel]) -> tuple[str, list[Figures]]
     }
     first = next(iter(watches.values()))
     needs = [card.features.kernel_extras(model.live.network).get("unread") for model in models]
-    readers = {str(need): model.live.network for need, model in zip(needs, models, strict=True)}
+    networks = {str(need): model.live.network for need, model in zip(needs, models, strict=True)}
     timers = [watches[model.tables.tied].network_timer(model.tables) for model in models]
-    times = side_by_side([*timers, *map(first.features_timer, readers.values())])
-    shared = dict(zip(readers, times[len(models) :], strict=True))
+    times = side_by_side([*timers, *map(first.features_timer, networks.values())])
+    shared = dict(zip(networks, times[len(models) :], strict=True))
     return first.backend, [
         Figures(network_ns=round(time, 1), latency_ns=round(shared[str(need)] + time, 1))
         for time, need in zip(times, needs, strict=False)

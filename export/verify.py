@@ -14,9 +14,3 @@ def verify_c(model: Model, name: str, sources: Sources) -> str:
         require(library.self_test_failures() == 0, "the C fails its own self-test")
         found = program_of(model).check(model, library)
     return found
-
-
-def verify_onnx(*arguments):  # GOING
-    from sparsight.export.onnx.classifier import verify_onnx
-
-    return verify_onnx(*arguments)

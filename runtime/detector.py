@@ -137,7 +137,3 @@ def _masked(found: Detections, mask: NDArray[Any], frame: Frame) -> Detections:
     centres = found.xywh[:, :2] + found.xywh[:, 2:] / 2
     x, y = np.clip(centres, 0, (frame.width - 1, frame.height - 1)).astype(int).T
     return found[mask[y, x] != 0]
-
-
-class BaseClassifier:  # GOING
-    pass

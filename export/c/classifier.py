@@ -36,8 +36,10 @@ GOLDEN_SIZES = {1: [(20, 20), (19, 19), (48, 36), (7, 30), (1, 1)], 2: [(20, 20)
 
 
 def _golden(model: ClassifierModel) -> dict[str, Any]:
-    picture, features = synthetic_picture(GOLDEN_WIDTH, GOLDEN_HEIGHT), model.card.features
-    entries, scores = [], []
+    picture = synthetic_picture(GOLDEN_WIDTH, GOLDEN_HEIGHT)
+    features = model.card.features
+    entries = []
+    scores = []
     for step, sizes in GOLDEN_SIZES.items():
         regions = synthetic_regions(GOLDEN_WIDTH // step, GOLDEN_HEIGHT, sizes)
         extracted = features.extract(np.ascontiguousarray(picture[:, ::step]), regions)
@@ -63,11 +65,13 @@ def _threshold(model: ClassifierModel) -> str:
 
 
 def generate(model: ClassifierModel, name: str) -> Sources:
-    tables, features = model.tables, model.card.features
+    tables = model.tables
+    features = model.card.features
     integer = tables.precision == "int8"
     batched = tables.batches
     unit = Unit(tied=int(tables.tied))
-    feature_kernel, network_kernel = unit.add(type(features).kernel), unit.add(tables.kernel)
+    feature_kernel = unit.add(type(features).kernel)
+    network_kernel = unit.add(tables.kernel)
     for extra in [load_batch, connections_batch] if batched else [] if integer else [to_inputs]:
         unit.add(extra)  # type: ignore[arg-type]
     span_tables = ""
@@ -84,7 +88,8 @@ def generate(model: ClassifierModel, name: str) -> Sources:
     arrays = {"values": np.empty(tables.value_count, VALUE_TYPES[tables.precision]), **features.kernel_extras()}
     if not integer:
         arrays["features"] = np.empty(features.count, np.uint8)
-    network, error = model.live.network, model.card.expected_error
+    network = model.live.network
+    error = model.card.expected_error
     facts = [
         f"Network: {network.inputs} {features.task} features, {network.hidden} "
         f"hidden units, {network.connections} connections."

@@ -48,7 +48,8 @@ def scratch_field(name: str, length: int, dtype: Any) -> ScratchField:
 
 def network_tables(networks: Sequence[Tables], spacing: int = 1) -> str:
     """The unit, offset and weight tables of one network, or of a cascade's stages in turn."""
-    integer, runs = networks[0].precision == "int8", networks[0].hardware == "connections"
+    integer = networks[0].precision == "int8"
+    runs = networks[0].hardware == "connections"
     captions = [
         f"{f'stage {stage}, ' * (len(networks) > 1)}{kind} {unit}"
         for stage, tables in enumerate(networks, start=1)

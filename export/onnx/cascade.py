@@ -51,7 +51,6 @@ from sparsight.runtime.windows.kernels.scan_types import (
     VIEW_TOP,
 )
 from sparsight.runtime.windows.kernels.views import OVERHANG
-from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.quantise import quantise
 from sparsight.runtime.windows.scanners import MIN_STRIP_ROWS, STRIP_PIXELS, NumbaScanner, OnnxScanner
 from sparsight.runtime.windows.scanning import Limits
@@ -120,7 +119,7 @@ class _StageGraph:
         return (clamped * (multipliers >> 8) + high * (multipliers & 255) + (low_product >> 8)) >> shift - 8
 
     def outputs(self, window_sums: Tensor) -> Tensor:
-        levels = Plan(self._network).levels
+        levels = self._network.levels
         done = self._first_layer
         values = self._rescaled(window_sums, slice(done), VALUE_SHIFT).as_uint8()
         for end in range(done + 1, self._network.hidden + 1):

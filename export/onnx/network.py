@@ -9,7 +9,6 @@ from sparsight.export.onnx.graph import Tensor
 from sparsight.runtime.windows.activations import LOGISTIC, RELU, TANH
 from sparsight.runtime.windows.kernels.networks import INPUT_SCALE, SCORE_LIMIT, SCORE_ONE
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.quantise import CURVE_LENGTH, CURVE_STEP, SPAN, TOP, IntegerNetwork
 
 Units = NDArray[np.intp]
@@ -20,7 +19,7 @@ _OPERATORS = {LOGISTIC: "Sigmoid", TANH: "Tanh", RELU: "Relu"}
 
 def _groups(network: Network) -> list[Units]:
     """Hidden units of one level and one activation, in order; then the outputs."""
-    keys = (Plan(network).levels * 256 + network.activations)[: network.hidden]
+    keys = (network.levels * 256 + network.activations)[: network.hidden]
     return [*(np.flatnonzero(keys == key) for key in np.unique(keys)), np.arange(network.hidden, network.units)]
 
 
@@ -53,10 +52,12 @@ def qdq_logits(network: Network, integer: IntegerNetwork, features: Tensor) -> T
     Values travel negated. On x86 without VNNI, onnxruntime adds 128 to them and sums pairs of products in 16 bits,
     which would saturate for positive values.
     """
-    matrix, graph = network.matrix(-integer.weights), features.graph
+    matrix = network.matrix(-integer.weights)
+    graph = features.graph
     layers: list[Layer] = [(_through_int8(features * (-1 / TOP), 1 / TOP), np.arange(network.inputs))]
     for units in _groups(network):
-        hidden, ramp = units[0] < network.hidden, integer.ramps[units[0]]
+        hidden = units[0] < network.hidden
+        ramp = integer.ramps[units[0]]
         entries, step = (
             (TOP + 1, 1 / TOP) if ramp else (CURVE_LENGTH, CURVE_STEP) if hidden else (2 * SCORE_LIMIT, 1 / SCORE_ONE)
         )

@@ -10,12 +10,12 @@ from sparsight.optimizer.data.splits import assign_parts
 from sparsight.optimizer.windows.evolution.references import reference_network
 from sparsight.optimizer.windows.training.rprop import Schedule, train
 from sparsight.optimizer.windows.training.tiles import make_tiles
-from sparsight.runtime.backends.compiled import NumbaBackend
-from sparsight.runtime.backends.sliding import window_grid
 from sparsight.runtime.media.images import read_image, sample_file, to_grey
 from sparsight.runtime.vectors.subset import U8
+from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import FaceFeatures
-from sparsight.runtime.windows.model import Card, Model
+from sparsight.runtime.windows.scorers import NumbaScorer
+from sparsight.runtime.windows.sliding import window_grid
 
 TERMS = (
     "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Miller), "
@@ -126,7 +126,9 @@ def sample_crops() -> Crops:
                 1,
             )
             network = train(reference_network(features, 1, rng), tiles, tiles, Schedule(40)).network
-            miner = NumbaBackend(
-                Model(network, Card(features=features, labels=("", ""), ranges=((0, 1),) * network.units))
+            miner = NumbaScorer(
+                ClassifierModel(
+                    network, ClassifierCard(features=features, labels=("", ""), ranges=((0, 1),) * network.units)
+                )
             )
     return Crops.from_arrays(images, np.where(labels, "face", "background"), parts=own_parts)

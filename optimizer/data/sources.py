@@ -5,8 +5,7 @@ import numpy as np
 from sparsight.optimizer.data.annotations import is_annotated, read_scenes
 from sparsight.optimizer.data.crops import Crops, read_crops
 from sparsight.optimizer.data.scenes import Scenes, share_inside
-from sparsight.runtime.detections import ious
-from sparsight.runtime.detector import clipped_regions
+from sparsight.runtime.detections import clipped_regions, ious
 from sparsight.runtime.files import PathLike
 
 TRIES, OBJECT_IOU = 20, 0.2

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -15,9 +15,6 @@ from sparsight.runtime.models import store
 from sparsight.runtime.models.base import Fraction, Model, StoredCard
 from sparsight.runtime.models.families import restored
 from sparsight.runtime.models.store import Part
-from sparsight.runtime.windows.cascade import CascadeCard, CascadeModel  # GOING
-from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel, ScanLogits  # GOING
-from sparsight.runtime.windows.network import Network  # GOING
 
 RUN_FILE = "run.zip"
 
@@ -45,11 +42,6 @@ class Member(Figures, frozen=True, kw_only=True):
     error_ext: Fraction  # chose nothing
     recall_test: Fraction | None = None  # of the object, where there are two classes
     costs: tuple[float, ...]  # the run's objectives, as the search saw them
-    # GOING: the next four are in the member's own model
-    ranges: tuple[tuple[float, float], ...] = ()
-    confidence: Fraction | None = None
-    scan_logits: ScanLogits = (0.0, 4.0)
-    detector: CascadeCard | None = None  # its stages name networks of the run
 
     def with_figures(self, figures: Figures) -> "Member":
         return msgspec.structs.replace(self, **{name: getattr(figures, name) for name in Figures.__struct_fields__})
@@ -57,7 +49,6 @@ class Member(Figures, frozen=True, kw_only=True):
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     kind: Literal["search", "growth", "detectors", "convolution"] = "search"  # the trainer that made it
-    card: ClassifierCard | None = None  # GOING
     objectives: Annotated[tuple[Objective, ...], msgspec.Meta(min_length=1)]
     target: str
     timed_with: str  # "c" or "numba"
@@ -97,29 +88,8 @@ class Run:
     parts: Sequence[Part] = ()  # the arrays of the optimizer's checkpoint
 
     def __post_init__(self) -> None:
-        if isinstance(self.models[0], Network):  # GOING
-            self._from_networks(self.models)
         require(len(self.models) == len(self.everyone), "a member has no model")
         require(all(len(one.costs) == len(self.info.objectives) for one in self.everyone), "a member lacks a cost")
-
-    def _from_networks(self, networks: Any) -> None:  # GOING
-        models = [
-            CascadeModel.from_pool(networks, one.detector)
-            if one.detector
-            else ClassifierModel(
-                networks[index],
-                msgspec.structs.replace(
-                    self.info.card, ranges=one.ranges, confidence=one.confidence, scan_logits=one.scan_logits
-                ),
-            )
-            for index, one in enumerate(self.everyone)
-        ]
-        object.__setattr__(self, "models", models)
-        object.__setattr__(self, "parts", [one.arrays for one in networks[len(models) :]] if self.info.card else [])
-
-    @property
-    def networks(self) -> list[Network]:  # GOING
-        return [*(model.network for model in self.models), *map(Network.from_arrays, self.parts)]
 
     @classmethod
     def load(cls, folder: PathLike) -> "Run":

@@ -9,8 +9,6 @@ from sparsight.runtime.models import store
 from sparsight.runtime.models.base import Model, StoredCard
 from sparsight.runtime.models.families import restored
 
-AnyModel = Model  # GOING
-
 MODEL_SUFFIX = ".sparsight"
 BUNDLED = Path(str(resources.files("sparsight.runtime.models") / "bundled"))
 

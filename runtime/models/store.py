@@ -141,15 +141,3 @@ def read(path: Path, noun: str, header: type[Header], kinds: Sequence[str] = ())
         except (TypeError, AttributeError) as error:
             raise SparsightError("its header has the wrong structure") from error
         return msgspec.json.decode(msgspec.json.encode(new), type=header), parts
-
-
-# GOING: use `pack` and `read`.
-def encode(kind: str, header: object, networks: Any) -> bytes:
-    return pack(kind, header, [network.arrays for network in networks])
-
-
-def decode(path: Path, kind: str, header_types: Any) -> Any:
-    from sparsight.runtime.windows.network import Network
-
-    header, parts = read(path, kind, header_types[kind])
-    return header, [Network.from_arrays(part) for part in parts]

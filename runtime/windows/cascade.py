@@ -24,7 +24,6 @@ from sparsight.runtime.windows.kernels.networks import SCORE_LIMIT
 from sparsight.runtime.windows.kernels.scan import MAX_OUTPUTS
 from sparsight.runtime.windows.kernels.scan_types import CONTRAST_MAP, GRADIENT_MAP, Cascade
 from sparsight.runtime.windows.network import MAX_WEIGHT, Network
-from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.tables import Tables, joined_tables, pack
 
 MIN_HITS = 96
@@ -127,7 +126,7 @@ class CascadeCard(Card, frozen=True, kw_only=True):
 
 @functools.lru_cache(maxsize=64)
 def stage_tables(network: Network, zero: int, ranges: tuple[tuple[float, float], ...]) -> Tables:
-    return pack(Plan(network), zero, np.array(ranges, np.float32), "connections", "int8")
+    return pack(network, zero, np.array(ranges, np.float32), "connections", "int8")
 
 
 def first_layer_size(network: Network) -> int:
@@ -250,6 +249,3 @@ class CascadeModel(Model):
         return bisect.bisect_left(
             range(1 << 30), self.card.threshold, key=lambda evidence: evidence / (evidence + half)
         )
-
-
-DetectorCard, DetectorModel = CascadeCard, CascadeModel  # GOING

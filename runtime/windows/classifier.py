@@ -16,9 +16,8 @@ from sparsight.runtime.vectors.subset import F32
 from sparsight.runtime.windows.activations import logistic
 from sparsight.runtime.windows.features import Features
 from sparsight.runtime.windows.network import MAX_WEIGHT, Network
-from sparsight.runtime.windows.plan import Hardware, Plan
 from sparsight.runtime.windows.quantise import IntegerNetwork, quantise
-from sparsight.runtime.windows.tables import Precision, Tables, pack
+from sparsight.runtime.windows.tables import Hardware, Precision, Tables, pack
 
 SCAN_SHARE = 12  # by default a scan seeks objects from this share of the frame's shorter side
 
@@ -50,7 +49,8 @@ class ClassifierModel(Model):
     adjustable = ("hardware", "precision")
 
     def __post_init__(self) -> None:
-        network, card = self.network, self.card
+        network = self.network
+        card = self.card
         require(network.inputs == card.features.count, "the network's inputs do not match its features")
         require(len(card.labels) == max(network.outputs, 2), "the labels do not match the network's outputs")
         require(len(card.ranges) == network.units, "the ranges do not match the network's units")
@@ -98,7 +98,7 @@ class ClassifierModel(Model):
     @functools.cached_property
     def tables(self) -> Tables:
         card = self.card
-        return pack(Plan(self.live.network), card.features.zero, self.live.ranges, card.hardware, card.precision)
+        return pack(self.live.network, card.features.zero, self.live.ranges, card.hardware, card.precision)
 
     @property
     def integer(self) -> IntegerNetwork:

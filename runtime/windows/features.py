@@ -64,22 +64,23 @@ class _Features(msgspec.Struct, frozen=True, tag_field="task", forbid_unknown_fi
     count: ClassVar[int]
     zero: ClassVar[int]  # the feature that a network reads as 0
     window: ClassVar[int]  # the side of the region that is scanned and timed
+    names_people: ClassVar[bool] = False  # each class is a person, and a face may be of none
     kernel: ClassVar[Any]
     _each: ClassVar[Any]
 
-    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, network: Network | None = None) -> dict[str, int | NDArray[Any]]:
         """The kernel's arguments after the region: settings, and fresh scratch.
 
-        Features that `reader` does not read may then be left out.
+        Features that `network` does not read may then be left out.
         """
         raise NotImplementedError
 
-    def extract(self, frame: U8, regions: I32, reader: Network | None = None) -> U8:
+    def extract(self, frame: U8, regions: I32, network: Network | None = None) -> U8:
         """Features of regions (x, y, width, height) that lie inside a contiguous grey frame."""
         out = np.empty((len(regions), self.count), np.uint8)
         flat = frame.reshape(-1).view()
         flat.flags.writeable = False  # one compiled form serves read-only frames too
-        type(self)._each(out, flat, frame.shape[1], regions, tuple(self.kernel_extras(reader).values()))
+        type(self)._each(out, flat, frame.shape[1], regions, tuple(self.kernel_extras(network).values()))
         return out
 
     def of_image(self, image: U8) -> U8:
@@ -98,7 +99,7 @@ class FaceFeatures(_Features, frozen=True, tag="face"):
     kernel = face_features
     _each = _each_face
 
-    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, network: Network | None = None) -> dict[str, int | NDArray[Any]]:
         pixels, taps = resize_scratch(SIDE)
         return {
             "pixels": np.empty(pixels, np.uint8),
@@ -129,9 +130,9 @@ class CarFeatures(_Features, frozen=True, tag="car"):
     def count(self) -> int:  # type: ignore[override]
         return self.cells * self.cells * self.orientations
 
-    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, network: Network | None = None) -> dict[str, int | NDArray[Any]]:
         every = (1 << self.cells) - 1
-        read = every if reader is None else int(np.bitwise_or.reduce(1 << reader.inputs_read // self.shape[1]))
+        read = every if network is None else int(np.bitwise_or.reduce(1 << network.inputs_read // self.shape[1]))
         return {
             "cells": self.cells,
             "orientations": self.orientations,
@@ -149,6 +150,7 @@ class IdentityFeatures(_Features, frozen=True, tag="identity"):
     slopes: bool = False  # light is removed by the step from row to row, and not by the 9x9 mean and deviation
 
     task = "identity"
+    names_people = True
     shape = (PLANE, PLANE)
     count = PLANE * PLANE
     zero = 64
@@ -156,7 +158,7 @@ class IdentityFeatures(_Features, frozen=True, tag="identity"):
     kernel = identity_features
     _each = _each_identity
 
-    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, network: Network | None = None) -> dict[str, int | NDArray[Any]]:
         pixels, taps = resize_scratch(PLANE)
         return {
             "form": (SLOPES if self.slopes else LOCAL_CONTRAST) if self.local_contrast else RAW_PIXELS,
@@ -183,10 +185,10 @@ class VectorFeatures(_Features, frozen=True, tag="vector"):
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         return 1, self.length
 
-    def kernel_extras(self, reader: Network | None = None) -> dict[str, int | NDArray[Any]]:
+    def kernel_extras(self, network: Network | None = None) -> dict[str, int | NDArray[Any]]:
         return {"count": self.length}
 
-    def extract(self, frame: U8, regions: I32, reader: Network | None = None) -> U8:
+    def extract(self, frame: U8, regions: I32, network: Network | None = None) -> U8:
         return np.asarray(frame[regions[:, 1]].take(range(self.length), axis=1, mode="clip") & 127)
 
 

@@ -62,7 +62,8 @@ class Network:
 
     def _check(self) -> None:
         # Kernels check no bounds, so every index is checked here.
-        units, edges = self.units, len(self.sources)
+        units = self.units
+        edges = len(self.sources)
         require(self.inputs >= 1 and 1 <= self.outputs <= units, "a network needs an input and an output")
         require(
             self.inputs + units <= MAX_NODES and units <= MAX_UNITS and edges <= MAX_EDGES,
@@ -143,6 +144,21 @@ class Network:
         return np.repeat(np.arange(self.units, dtype=np.int32), self.starts[1:] - self.starts[:-1])
 
     @functools.cached_property
+    def links(self) -> I32:
+        """The edges that join two units."""
+        return np.flatnonzero(self.sources >= self.inputs).astype(np.int32)
+
+    @functools.cached_property
+    def levels(self) -> I32:
+        """For each unit, its depth from 1. Units of a level do not read each other; outputs share the last."""
+        levels = [1] * self.units
+        sources, targets = self.sources[self.links] - self.inputs, self.targets[self.links]
+        for source, target in zip(sources.tolist(), targets.tolist(), strict=True):
+            levels[target] = max(levels[target], levels[source] + 1)
+        levels[self.hidden :] = [max(levels[: self.hidden], default=0) + 1] * self.outputs
+        return np.array(levels, np.int32)
+
+    @functools.cached_property
     def inputs_read(self) -> I32:
         return np.unique(self.sources[self.sources < self.inputs])
 
@@ -167,7 +183,7 @@ class Network:
 
     @functools.cached_property
     def wiring_memo(self) -> dict[str, object]:
-        """Where a plan keeps what does not depend on the weights."""
+        """Where the trainer keeps what does not depend on the weights."""
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -195,9 +211,9 @@ class Network:
     def live_part(self) -> tuple["Network", NDArray[np.intp]]:
         """The same function, with every hidden unit on a path from an input to an output; and the units it keeps.
 
-        A unit that no input reaches is a constant, and moves into the biases of its readers.
+        A unit that no input reaches is a constant, and moves into the biases of the units that read it.
         """
-        inner = np.flatnonzero(self.sources >= self.inputs)
+        inner = self.links
         links = list(
             zip(inner.tolist(), (self.sources[inner] - self.inputs).tolist(), self.targets[inner].tolist(), strict=True)
         )

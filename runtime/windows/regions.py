@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsight.runtime.detections import clipped_regions
-from sparsight.runtime.detector import BaseClassifier, Classified
+from sparsight.runtime.detector import Classified
 from sparsight.runtime.errors import require
 from sparsight.runtime.media.images import to_grey
 from sparsight.runtime.vectors.subset import F32
@@ -15,7 +15,7 @@ from sparsight.runtime.windows.classifier import ClassifierModel
 from sparsight.runtime.windows.scorers import Scorer
 
 
-class RegionClassifier(BaseClassifier):
+class RegionClassifier:
     def __init__(self, model: ClassifierModel, scorer: Scorer) -> None:
         self.model = model
         self._scorer = scorer

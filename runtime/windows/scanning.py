@@ -32,7 +32,7 @@ from sparsight.runtime.windows.kernels.scan_types import (
     Workspace,
 )
 from sparsight.runtime.windows.kernels.views import LARGEST_OBJECT, MIN_SCALE, OVERHANG, SEARCH
-from sparsight.runtime.windows.plan import round_up
+from sparsight.runtime.windows.tables import round_up
 
 LARGE_BAND = 64  # a tall band wastes fewer lanes on part-filled batches
 SMALL_BAND = 8  # a short one saves memory

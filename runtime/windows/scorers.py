@@ -73,13 +73,15 @@ def network_scores(tables: Tables, features: U8, zero: int) -> NDArray[Any]:
     """The kernel's own output for each row of features: int16 or float32."""
     scores = np.empty((len(features), tables.outputs), SCORE_TYPES[tables.precision])
     values: NDArray[Any] = np.zeros(tables.value_count, VALUE_TYPES[tables.precision])
-    dense, arguments = tables.hardware == "nodes", (*tables.arguments[:7], int(tables.tied))
+    dense = tables.hardware == "nodes"
+    arguments = (*tables.arguments[:7], int(tables.tied))
     if tables.precision == "float32":
         _each_float32(scores, features, values, dense, arguments, zero)
         return scores
     batched = len(features) // BATCH * BATCH * tables.batches
     if batched:
-        batch, totals = np.zeros(BATCH * tables.value_count, np.uint8), np.empty(BATCH, np.int32)
+        batch = np.zeros(BATCH * tables.value_count, np.uint8)
+        totals = np.empty(BATCH, np.int32)
         _each_batch(
             scores.reshape(-1), features[:batched].reshape(-1), features.shape[1], batch, (*arguments[:7], totals)
         )
@@ -94,7 +96,8 @@ def as_logits(scores: NDArray[Any]) -> F32:
 class NumbaScorer:
     def __init__(self, model: ClassifierModel) -> None:
         self._features = model.card.features
-        self._tables, self._network = model.tables, model.live.network
+        self._tables = model.tables
+        self._network = model.live.network
 
     def logits(self, frame: U8, regions: I32) -> F32:
         logits = np.empty((len(regions), self._tables.outputs), np.float32)
@@ -111,7 +114,8 @@ def c_frame(library: Library, grey: U8) -> Any:
 
 class LibraryScorer:
     def __init__(self, model: ClassifierModel, library: Library) -> None:
-        self._model, self._library = model, library
+        self._model = model
+        self._library = library
 
     def logits(self, frame: U8, regions: I32) -> F32:
         scores = np.empty((len(regions), self._model.network.outputs), SCORE_TYPES[self._model.card.precision])

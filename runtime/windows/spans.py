@@ -27,7 +27,10 @@ from sparsight.runtime.windows.kernels.networks import (
 )
 
 # Cycles as measured on Zen 5: for a span and each kind of group, and for a run and a unit.
-SPAN_CYCLES, GROUP_CYCLES, RUN_CYCLES, UNIT_CYCLES = 1.0, np.array([16, 6, 6]), 0.65, 9
+SPAN_CYCLES = 1.0
+GROUP_CYCLES = np.array([16, 6, 6])
+RUN_CYCLES = 0.65
+UNIT_CYCLES = 9
 MOST_RUNS = 16  # a lone output with no more than these reads runs: a wider load would wait for the stores before it
 
 
@@ -41,22 +44,27 @@ class Spans(NamedTuple):
 def _cover(units: I32, offsets: U16, first: int, hidden: int, count: int, groups: I32, starts: I32, places: I32) -> int:
     """Fills `groups`, each span's start, and each run's place among the weights. Returns the number of groups."""
     run = steps = 0
-    group, opener = -1, 0
+    group = -1
+    opener = 0
     for unit in range(len(units)):
         runs = units[unit, LENGTH]
         reads_group = runs > 0 and opener < hidden and offsets[run + runs - 1] + RUN > first + opener
         if group < 0 or groups[group, GROUP_UNITS] == ABREAST or unit == hidden or reads_group:
             steps += groups[group, GROUP_STEPS] if group >= 0 else 0
-            group, opener = group + 1, unit
+            group = group + 1
+            opener = unit
             groups[group, GROUP_KIND] = RAMP_UNITS if unit < hidden and first + unit + ABREAST <= count else ANY_UNITS
-        row, lane = groups[group], unit - opener
+        row = groups[group]
+        lane = unit - opener
         if unit == hidden == len(units) - 1 and runs <= MOST_RUNS:
-            row[GROUP_KIND], row[GROUP_STEPS] = UNIT_OF_RUNS, -(-runs // ABREAST)
+            row[GROUP_KIND] = UNIT_OF_RUNS
+            row[GROUP_STEPS] = -(-runs // ABREAST)
             for index in range(runs):
                 starts[steps * ABREAST + index] = offsets[run + index]
                 places[run + index] = steps * ABREAST * SPAN + index * RUN
         else:
-            span, start = -1, -SPAN
+            span = -1
+            start = -SPAN
             for index in range(run, run + runs):
                 offset = np.int64(offsets[index])
                 if offset + RUN > start + SPAN:
@@ -77,11 +85,9 @@ def spans_of(units: I32, offsets: U16, weights: I8, first: int, hidden: int, cou
     """From a network's runs; None where those are quicker."""
     if first < SPAN:
         return None
-    groups, starts, places = (
-        np.zeros((len(units), GROUP_COLUMNS), np.int32),
-        np.zeros(ABREAST * len(offsets), np.int32),
-        np.empty(len(offsets), np.int32),
-    )
+    groups = np.zeros((len(units), GROUP_COLUMNS), np.int32)
+    starts = np.zeros(ABREAST * len(offsets), np.int32)
+    places = np.empty(len(offsets), np.int32)
     groups = groups[: _cover(units, offsets, first, hidden, count, groups, starts, places)]
     spans = ABREAST * int(groups[:, GROUP_STEPS].sum())
     whole = ABREAST * groups[groups[:, GROUP_KIND] != UNIT_OF_RUNS, GROUP_STEPS].sum()

@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sparsight.runtime.vectors.dots import RUN
+from sparsight.runtime.vectors.dots import ROW_ALIGN, RUN
 from sparsight.runtime.vectors.subset import F32, I32, U16
 from sparsight.runtime.windows.kernels.networks import (
+    BIAS,
     CURVE,
     FLOAT32_COLUMNS,
     INT8_COLUMNS,
@@ -21,10 +22,11 @@ from sparsight.runtime.windows.kernels.networks import (
     nodes_float32,
     nodes_int8,
 )
-from sparsight.runtime.windows.plan import Hardware, Plan
+from sparsight.runtime.windows.network import MAX_NODES, Network
 from sparsight.runtime.windows.quantise import CURVE_LENGTH, CURVES, SIGMOID_CURVE, quantise, ramp_units
 from sparsight.runtime.windows.spans import Spans, spans_of
 
+Hardware = Literal["connections", "nodes"]
 Precision = Literal["int8", "float32"]
 
 KERNELS: dict[tuple[Hardware, Precision], Callable[..., None]] = {
@@ -68,6 +70,11 @@ class Tables:
             *[int(self.tied)] * (self.hardware == "connections"),
         )
 
+    @property
+    def lengths(self) -> I32:
+        """For each unit: its runs, or the length of its dense row."""
+        return self.units[:, LENGTH]
+
     @functools.cached_property
     def spans(self) -> Spans | None:
         """What the C uses in place of runs where it has AVX2, if that is quicker."""
@@ -80,15 +87,69 @@ class Tables:
         return self.kernel is connections_int8 and not self.tied
 
 
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _runs(network: Network, places: I32) -> tuple[I32, I32, I32]:
+    """Each unit's number of runs, where each run starts, and each edge's slot among the weights."""
+    keys = network.targets * MAX_NODES + places // RUN
+    opens = np.ones(len(keys), bool)
+    opens[1:] = keys[1:] != keys[:-1]
+    lengths = np.bincount(network.targets[opens], minlength=network.units).astype(np.int32)
+    return lengths, places[opens] // RUN * RUN, (np.cumsum(opens, dtype=np.int32) - 1) * RUN + places % RUN
+
+
+def _rows(network: Network, places: I32, first_hidden: int) -> tuple[I32, I32, I32]:
+    """The length of each unit's dense row, where it starts, and each edge's slot among the weights."""
+    targets = network.targets
+    # A unit that reads any feature has a row over all of them, so that every such unit costs the same.
+    firsts = np.where(np.bincount(targets[places < first_hidden], minlength=network.units) > 0, 0, first_hidden)
+    ends = np.full(network.units, first_hidden)
+    np.maximum.at(ends, targets[network.links], (places[network.links] // ROW_ALIGN + 1) * ROW_ALIGN)
+    lengths = (ends - firsts).astype(np.int32)
+    return lengths, firsts, (np.cumsum(lengths) - lengths - firsts)[targets] + places
+
+
+def _blank(network: Network, hardware: Hardware, precision: Precision) -> tuple[Tables, I32]:
+    """Tables with zero weights, and each edge's slot among those."""
+    first_hidden = round_up(network.inputs, ROW_ALIGN)
+    places = network.sources.copy()
+    places[network.links] += first_hidden - network.inputs
+    dense = hardware == "nodes"
+    lengths, offsets, slots = _rows(network, places, first_hidden) if dense else _runs(network, places)
+    integer = precision == "int8"
+    units = np.zeros((network.units, INT8_COLUMNS if integer else FLOAT32_COLUMNS), np.int32)
+    units[:, LENGTH] = lengths
+    units[:, CURVE] = CURVE_LENGTH * ramp_units(network) if integer else network.activations
+    curves = CURVES if units[:, CURVE].any() else SIGMOID_CURVE
+    tables = Tables(
+        hardware=hardware,
+        precision=precision,
+        value_count=first_hidden + round_up(network.hidden, ROW_ALIGN),
+        first_hidden=first_hidden,
+        hidden=network.hidden,
+        outputs=network.outputs,
+        units=units,
+        offsets=offsets.astype(np.uint16),
+        weights=np.zeros(lengths.sum() * (1 if dense else RUN), precision),
+        shaping=curves if integer else network.biases.copy(),
+    )
+    return tables, slots
+
+
 def _with_mirrors_shared(tables: Tables, ties: I32) -> Tables:
     """Drop the weights of each unit's runs that mirror the first runs of an earlier unit.
 
     `ties` is packed as weights are.
     """
-    runs, weights = ties.reshape(-1, RUN).tolist(), tables.weights.reshape(-1, RUN)
+    runs = ties.reshape(-1, RUN).tolist()
+    weights = tables.weights.reshape(-1, RUN)
     stored: dict[tuple[int, ...], int] = {}  # where each run of ties was put
     kept: list[int] = []
-    offsets, units, start = [], tables.units.copy(), 0
+    offsets = []
+    units = tables.units.copy()
+    start = 0
     for unit in units:
         own = range(start, start := start + int(unit[LENGTH]))
         twins = {
@@ -110,57 +171,25 @@ def _with_mirrors_shared(tables: Tables, ties: I32) -> Tables:
     )
 
 
-def pack(plan: Plan, zero: int, ranges: F32, hardware: Hardware, precision: Precision) -> Tables:
-    network, layout = plan.network, plan.layout(hardware)
-    shaping: NDArray[Any]
-    columns: list[NDArray[Any]]
-    edge_weights: NDArray[Any]
+def pack(network: Network, zero: int, ranges: F32, hardware: Hardware, precision: Precision) -> Tables:
+    tables, slots = _blank(network, hardware, precision)
     if precision == "int8":
         integer = quantise(network, zero, ranges)
-        columns = [layout.lengths, CURVE_LENGTH * integer.ramps, integer.biases, integer.limits, integer.multipliers]
-        edge_weights, shaping, worst_sum = (
-            integer.weights,
-            CURVES if integer.ramps.any() else SIGMOID_CURVE,
-            integer.worst_sum,
-        )
+        tables.weights[slots] = integer.weights
+        tables.units[:, BIAS:] = np.column_stack([integer.biases, integer.limits, integer.multipliers])
+        tables = dataclasses.replace(tables, worst_sum=integer.worst_sum)
     else:
-        columns = [layout.lengths, network.activations]
-        edge_weights, shaping, worst_sum = network.edge_weights, network.biases.copy(), None
-    weights = np.zeros(layout.size, edge_weights.dtype)
-    weights[layout.slots] = edge_weights
-    units = np.stack(columns, axis=1).astype(np.int32)
-    sizes = (plan.value_count, plan.first_hidden, network.hidden, network.outputs)
-    tables = Tables(hardware, precision, *sizes, units, layout.offsets, weights, shaping, worst_sum)
+        tables.weights[slots] = network.edge_weights
     if hardware == "nodes" or not network.tied:
         return tables
-    ties = np.full(layout.size, -1, np.int32)
-    ties[layout.slots] = network.ties
+    ties = np.full(tables.weights.size, -1, np.int32)
+    ties[slots] = network.ties
     return _with_mirrors_shared(tables, ties)
 
 
-def stand_in(plan: Plan, hardware: Hardware, precision: Precision) -> Tables:
+def stand_in(network: Network, hardware: Hardware, precision: Precision = "int8") -> Tables:
     """Tables with a network's shape and zero weights. They take the same time, and are far quicker to make."""
-    network, layout = plan.network, plan.layout(hardware)
-    integer = precision == "int8"
-    units = np.zeros((network.units, INT8_COLUMNS if integer else FLOAT32_COLUMNS), np.int32)
-    units[:, LENGTH] = layout.lengths
-    units[:, CURVE] = CURVE_LENGTH * ramp_units(network) if integer else network.activations
-    weights, shaping = (
-        np.zeros(layout.size, np.int8 if integer else np.float32),
-        CURVES if integer else network.biases.copy(),
-    )
-    return Tables(
-        hardware,
-        precision,
-        plan.value_count,
-        plan.first_hidden,
-        network.hidden,
-        network.outputs,
-        units,
-        layout.offsets,
-        weights,
-        shaping,
-    )
+    return _blank(network, hardware, precision)[0]
 
 
 def joined_tables(networks: Sequence[Tables]) -> list[NDArray[Any]]:

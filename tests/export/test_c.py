@@ -7,7 +7,7 @@ import cv2
 import msgspec
 import numpy as np
 import pytest
-from support import mixed_network, model_of, needs, portrait, random_network
+from support import TINY, mixed_network, model_of, needs, portrait, random_network
 
 from sparsight import Detector, SparsightError, export_model, load_model
 from sparsight.export.c.generate import generate_c
@@ -15,7 +15,7 @@ from sparsight.export.c.text import identifier
 from sparsight.export.verify import verify_c
 from sparsight.optimizer.windows.growth.topology import cascade_network, nguyen_widrow
 from sparsight.runtime.windows.activations import RELU
-from sparsight.runtime.windows.cascade import DetectorModel, Stage
+from sparsight.runtime.windows.cascade import CascadeModel, Stage
 from sparsight.runtime.windows.features import CarFeatures, IdentityFeatures
 from sparsight.runtime.windows.network import Network
 
@@ -32,12 +32,12 @@ def tied_model(**card):
 
 def equalised_detector():
     """The tiny cascade's first stage, then one on the face classifier's features."""
-    tiny, rng = load_model("face-tiny"), np.random.default_rng(0)
+    tiny, rng = load_model(TINY), np.random.default_rng(0)
     mask = np.zeros((5, 405), bool)
     mask[:4, :400], mask[4, 400:404] = rng.random((4, 400)) < 0.2, True
     network = Network.from_matrix(mask, rng.normal(0, 0.3, mask.shape), np.zeros(5), 1, [2, 2, 2, 2, 3])
     second = Stage(network=1, ranges=((0, 5),) * 5, stride=2, equalised=True)
-    return DetectorModel(
+    return CascadeModel(
         (tiny.networks[0], network), msgspec.structs.replace(tiny.card, stages=(tiny.card.stages[0], second))
     )
 
@@ -53,8 +53,8 @@ MODELS = {
     "relu spans int8": lambda: model_of(random_network(np.random.default_rng(0), 400, 10, 1, 0.5, (RELU,))),
     "identity tied int8": tied_model,
     "identity slopes int8": lambda: model_of(mixed_network(4, 1024, 2), IdentityFeatures(slopes=True)),
-    "face detector": lambda: load_model("face-tiny"),
-    "car detector": lambda: load_model("car").with_card(frame=(300, 200)),
+    "face detector": lambda: load_model(TINY),
+    "car detector": lambda: load_model("car-cascade").with_card(frame=(300, 200)),
     "equalised detector": equalised_detector,
 }
 
@@ -140,7 +140,7 @@ def test_tied_weights_are_stored_once(precision):
     assert untied.tables.weights.size - model.tables.weights.size == 4 * from_plane // 2
     assert "features identical" in verify_c(model, "model", generate_c(model, "model"))
     rows = np.random.default_rng(0).integers(0, 128, (20, 1024), dtype=np.uint8)
-    from sparsight.runtime.backends.compiled import as_logits, network_scores
+    from sparsight.runtime.windows.scorers import as_logits, network_scores
 
     gaps = as_logits(network_scores(model.tables, rows, 64)) - model.network.sums((rows - 64.0) / 64)[:, -3:]
     assert np.abs(gaps).max() < (0.1 if precision == "int8" else 1e-3)
@@ -159,9 +159,9 @@ def test_verification_catches_a_wrong_weight():
 
 @needs("cmake", "aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_a_detectors_folder_builds_with_cmake_and_its_example_reads_a_pipe(tmp_path):
-    export_model(load_model("face").with_card(frame=(320, 240)), tmp_path, name="face", formats=["c"])
+    export_model(load_model("face-cascade").with_card(frame=(320, 240)), tmp_path, name="face", formats=["c"])
     frame = cv2.resize(portrait(), (300, 240), interpolation=cv2.INTER_AREA)
-    expected = Detector.load("face").detect(frame).rows()
+    expected = Detector.load("face-cascade").detect(frame).rows()
     cross = "-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static"
     shell(f"cmake -B host && cmake --build host && cmake -B arm {cross} && cmake --build arm", tmp_path)
     yuyv = np.dstack([frame, np.full_like(frame, 128)])

@@ -5,13 +5,13 @@ from support import mixed_network, random_network
 from sparsight.optimizer.windows.evolution.references import reference_network
 from sparsight.optimizer.windows.growth.topology import cascade_network, nguyen_widrow
 from sparsight.optimizer.windows.training.adam import Learner
+from sparsight.optimizer.windows.training.blocks import blocks_of
 from sparsight.optimizer.windows.training.calibration import calibrate
 from sparsight.optimizer.windows.training.pruning import best_spans
 from sparsight.optimizer.windows.training.rprop import Schedule, gradient, train
 from sparsight.optimizer.windows.training.tiles import make_tiles
 from sparsight.runtime.windows.activations import RELU, TANH, activate
 from sparsight.runtime.windows.features import CarFeatures, FaceFeatures
-from sparsight.runtime.windows.plan import Plan
 
 
 def samples(network, count=150, seed=0):
@@ -63,7 +63,7 @@ def test_gradients_match_finite_differences(kind):
     network = NETWORKS[kind]()
     features, labels, tiles = samples(network)
     parameters, found = np.concatenate([network.weights, network.biases]).astype(float), gradient(network, tiles)
-    assert Plan(network).blocks.heights.max() == (4 if "dense" in kind else 2 if kind in ("pairs", "tied") else 1)
+    assert blocks_of(network).heights.max() == (4 if "dense" in kind else 2 if kind in ("pairs", "tied") else 1)
     for direction in np.random.default_rng(1).normal(size=(6, len(parameters))) * (
         np.random.default_rng(2).random((6, len(parameters))) < 0.3
     ):

@@ -14,6 +14,7 @@ import sparsight
 from sparsight import Detector, SparsightError, load_model
 from sparsight.export.c.generate import generate_c, load_c
 from sparsight.runtime.detections import ious
+from sparsight.runtime.files import cache_folder
 from sparsight.runtime.frames import LAYOUTS, as_frame
 from sparsight.runtime.media.images import read_image, sample_file
 from sparsight.runtime.windows.kernels.detect import pyramid_view
@@ -101,19 +102,26 @@ def test_every_back_end_and_thread_count_gives_the_same_boxes(name):
 @pytest.mark.parametrize("features", ["+avx2,+fma,+avx,+sse4.2,+ssse3", "+sse2"])
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="names x86 features")
 def test_other_cpus_give_the_same_boxes(features):
-    """Compiled for a plainer CPU, with every index checked."""
+    """Compiled for a plainer CPU. On the plainest every index is checked, which numba's cache does not tell apart."""
     script = (
-        "import sparsight, sys; from sparsight.runtime.media.images import *; image "
-        "= read_image(sample_file('astronaut.png'))[:251, :333]\n"
+        "import sparsight; from sparsight.runtime.media.images import *\n"
+        "image = read_image(sample_file('astronaut.png'))[:251, :333]\n"
+        "for name in 'face-cascade', 'car-cascade': print(sparsight.Detector.load(name).detect(image, 0).rows())\n"
     )
-    script += "for name in 'face-cascade', 'car-cascade': print(sparsight.Detector.load(name).detect(image, 0).rows())"
-    outputs = [
-        subprocess.run(
-            [sys.executable, "-c", script], env=os.environ | changes, capture_output=True, text=True, check=True
-        ).stdout
-        for changes in ({}, {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features})
-    ]
-    assert outputs[0] == outputs[1] and "[[" in outputs[0]
+    plainer = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
+    if features == "+sse2":
+        plainer |= {"NUMBA_BOUNDSCHECK": "1", "SPARSIGHT_CACHE": str(cache_folder() / "bounds-checked")}
+
+    def python(code, changes):
+        return subprocess.run([sys.executable, "-c", code], env=os.environ | changes, capture_output=True, text=True)
+
+    expected = python(script, {}).stdout
+    found = python(script, plainer)
+    assert found.stdout == expected and "[[" in expected, found.stderr
+    if features == "+sse2":
+        overrun = "import numpy; from sparsight.runtime.windows.kernels.hits import group_hits\n"
+        overrun += "group_hits(numpy.ones(5, 'int32'), 2, numpy.ones(5, 'int32'), 6, 8)"
+        assert "IndexError" in python(overrun, plainer).stderr
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -254,12 +262,13 @@ def test_threads_can_share_a_detector():
 
 
 @needs_shared
-def test_the_bundled_face_models_hold_their_published_accuracy():
-    for name, least in ("face-cascade", 0.93), (TINY, 0.8):
+def test_the_face_cascades_hold_their_published_accuracy():
+    for name, published in ("face-cascade", 0.957), (TINY, 0.875):
         results = sparsight.evaluate(name, SHARED / "faces/cmu_mit", rule="centre")
-        assert results["recall_at_false_detections"]["10"] >= least
+        assert results["recall_at_false_detections"]["10"] == pytest.approx(published, abs=0.01)
 
 
 @needs_shared
-def test_the_bundled_car_model_holds_its_published_accuracy():
-    assert sparsight.evaluate("car-cascade", SHARED / "cars/kitti_frames", object_class="car")["ap"] > 0.55
+def test_the_car_cascade_holds_its_published_accuracy():
+    results = sparsight.evaluate("car-cascade", SHARED / "cars/kitti_frames", object_class="car")
+    assert results["ap"] == pytest.approx(0.721, abs=0.01)

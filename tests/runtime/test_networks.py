@@ -8,10 +8,10 @@ from support import mixed_network, model_of, random_network
 
 from sparsight import SparsightError
 from sparsight.export.probes import float_tolerance
-from sparsight.runtime.backends.compiled import as_logits, network_scores
 from sparsight.runtime.windows.activations import FAST_TANH_ERROR, TANH
 from sparsight.runtime.windows.kernels.networks import BIAS, LIMIT, MULTIPLIER
 from sparsight.runtime.windows.network import Network
+from sparsight.runtime.windows.scorers import as_logits, network_scores
 
 ROWS = np.random.default_rng(5).integers(0, 128, (37, 400), dtype=np.uint8)
 

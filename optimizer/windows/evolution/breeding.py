@@ -19,7 +19,7 @@ from sparsight.optimizer.windows.training.tiles import Tiles
 from sparsight.runtime.vectors.dots import ABREAST, RUN, SPAN
 from sparsight.runtime.windows.activations import LOGISTIC, RELU
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.plan import round_up
+from sparsight.runtime.windows.tables import round_up
 
 Rng = np.random.Generator
 Offspring = tuple[Trained, Sequence[str]]  # and the operators that made it

@@ -9,7 +9,7 @@ from sparsight.optimizer.windows.evolution.references import one_hidden_layer
 from sparsight.runtime.windows.activations import LOGISTIC, RELU
 from sparsight.runtime.windows.features import Features
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.plan import Hardware, Plan
+from sparsight.runtime.windows.tables import Hardware, stand_in
 
 FITTED_NETWORKS = 24
 TERMS = 8
@@ -17,11 +17,11 @@ TERMS = 8
 
 def terms(network: Network, hardware: Hardware) -> NDArray[np.float64]:
     """What cost grows with. Unrolled loops leave remainders, and software floats skip work on zeros."""
-    layout = Plan(network).layout(hardware)
+    layout = stand_in(network, hardware)
     remainders = [(layout.lengths % unrolling).sum() for unrolling in (2, 4)]
     ramps = (network.activations[: network.hidden] >= RELU).any()  # they bring a second table
     return np.array(
-        [1, ramps, network.hidden > 0, network.hidden, layout.size, len(network.sources), *remainders], float
+        [1, ramps, network.hidden > 0, network.hidden, layout.weights.size, len(network.sources), *remainders], float
     )
 
 

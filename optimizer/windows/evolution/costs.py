@@ -20,7 +20,6 @@ from sparsight.runtime.models.archive import Figures, Member, Objective
 from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
 from sparsight.runtime.windows.features import Features
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.plan import Plan
 from sparsight.runtime.windows.tables import stand_in
 
 BURSTS = 9
@@ -57,7 +56,7 @@ class Costs:
         self.timed_with = self._stopwatch.backend if self._on_host else "c"
         if self._timed:
             reference = reference_network(self._features, outputs, np.random.default_rng(0))
-            self._yardstick = stand_in(Plan(reference), settings.hardware, settings.precision)
+            self._yardstick = stand_in(reference, settings.hardware, settings.precision)
         counted = set(self.objectives) <= {"connections", "hidden"}
         here = "" if counted else f"{machine()} {self.timed_with}"
         self.state = stored if stored and stored.machine == here else self._calibrate(here)
@@ -113,7 +112,7 @@ class Costs:
         return self._time(network) if objective == "network_ns" else float(getattr(network, objective))
 
     def _time(self, network: Network) -> float:
-        layout = Plan(network).layout(self._settings.hardware)
+        layout = stand_in(network, self._settings.hardware)
         shape = hash((layout.lengths.tobytes(), layout.offsets.tobytes()))
         if shape not in self._times:
             self._times[shape] = tied(self.time_network(network))
@@ -125,7 +124,7 @@ class Costs:
         Selection keeps the luckiest of thousands of timings, and one that is too low then bars every true gain. So
         each burst is held against the quicker of its two neighbours, and the median counts.
         """
-        tables = stand_in(Plan(network), self._settings.hardware, self._settings.precision)
+        tables = stand_in(network, self._settings.hardware, self._settings.precision)
         candidate, yardstick = map(self._stopwatch.network_timer, (tables, self._yardstick))
         before, ratios = yardstick(1), []
         for _ in range(BURSTS):

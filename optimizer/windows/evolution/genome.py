@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from sparsight.optimizer.windows.evolution.references import small_weights
 from sparsight.runtime.windows.network import MAX_NODES, MAX_UNITS, Network
-from sparsight.runtime.windows.plan import Plan
 
 
 class Genome:
@@ -18,7 +17,7 @@ class Genome:
         self.weights = network.matrix(network.edge_weights)
         self.biases = network.biases.copy()
         self.activations = network.activations.copy()
-        self.levels = Plan(network).levels.copy()
+        self.levels = network.levels.copy()
         self.levels[network.hidden :] = max(self.levels[-1], 2)  # leaves room for a hidden layer
 
     @property

@@ -17,8 +17,7 @@ from sparsight.runtime.windows.features import (
     Orientations,
     Task,
 )
-from sparsight.runtime.windows.plan import Hardware
-from sparsight.runtime.windows.tables import Precision
+from sparsight.runtime.windows.tables import Hardware, Precision
 
 Method = Literal["seeded", "tm", "dm", "la", "pr"]
 CostName = Literal["latency", "connections", "hidden", "flash", "latency,flash", "connections,flash", "hidden,flash"]

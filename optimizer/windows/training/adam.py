@@ -16,7 +16,6 @@ from sparsight.runtime.vectors.lanes import load, store
 from sparsight.runtime.vectors.subset import F32, f32
 from sparsight.runtime.windows.activations import LINEAR, LOGISTIC, fast_activate
 from sparsight.runtime.windows.network import MAX_NODES, Network
-from sparsight.runtime.windows.plan import Plan
 
 BATCH_SAMPLES = 512
 BETA_1, BETA_2 = 0.9, 0.99
@@ -94,7 +93,7 @@ class Learner:
         batches = order[: steps * per_batch].reshape(steps, per_batch)
         rates = (end_rate + (start_rate - end_rate) * (1 + np.cos(np.linspace(0, np.pi, steps))) / 2).astype(np.float32)
         state = np.vstack([np.concatenate([network.weights, network.biases]), self._moments, self._moments[:1]])
-        wiring = wire(Plan(network))
+        wiring = wire(network)
         wiring.activations[network.hidden :] = LINEAR
         for start in range(0, steps, STEPS_AT_ONCE):
             _steps(

@@ -7,7 +7,6 @@ from sparsight.optimizer.windows.training.tiles import TILE, Tiles
 from sparsight.runtime.jit import kernel
 from sparsight.runtime.vectors.subset import F32
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.plan import Plan
 
 
 @kernel
@@ -21,7 +20,7 @@ def _observe(wiring: Wiring, tiles: Tiles, lows: F32, highs: F32) -> None:
 
 def calibrate(network: Network, samples: Tiles, spare: float = 0.0) -> tuple[tuple[float, float], ...]:
     """With `spare`, that share of a tile's lanes may pass the top, so that a few outliers do not cost all precision."""
-    wiring = wire(Plan(network))
+    wiring = wire(network)
     set_parameters(wiring, np.concatenate([network.weights, network.biases]))
     lows, highs = (np.full((network.units, TILE), start, np.float32) for start in (np.inf, -np.inf))
     _observe(wiring, samples, lows.ravel(), highs.ravel())

@@ -4,19 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparsight.optimizer.windows.training.blocks import BLOCK_HEIGHT, blocks_of
 from sparsight.optimizer.windows.training.tiles import TILE, TILE_WORDS, Tiles
 from sparsight.runtime.jit import inlined, kernel
 from sparsight.runtime.vectors.lanes import WIDTH, add_products, aligned_zeros, fill, load, store, sum_lanes, unpack
 from sparsight.runtime.vectors.subset import F32, I32, U8, f32
 from sparsight.runtime.windows.activations import LOGISTIC, RELU, TANH, fast_activate
-from sparsight.runtime.windows.plan import BLOCK_HEIGHT, Plan
+from sparsight.runtime.windows.network import Network
 
 PART = 64 if WIDTH == 16 else 16  # a dense block's four sums take half of the CPU's 32 or 16 registers
 PAIR_PART = 2 * PART
 
 
 class Wiring(NamedTuple):
-    """A plan's blocks and links, and the buffers of one thread's passes."""
+    """A network's blocks and links, and the buffers of one thread's passes."""
 
     block_units: I32
     block_heights: I32
@@ -36,8 +37,9 @@ class Wiring(NamedTuple):
     deltas: F32
 
 
-def wire(plan: Plan) -> Wiring:
-    network, blocks, links = plan.network, plan.blocks, plan.links
+def wire(network: Network) -> Wiring:
+    blocks = blocks_of(network)
+    links = network.links
     units = np.arange(network.units, dtype=np.int32)
     size = blocks.size + network.units
     return Wiring(

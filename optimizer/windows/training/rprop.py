@@ -11,7 +11,6 @@ from sparsight.optimizer.windows.training.tiles import Tiles
 from sparsight.runtime.jit import kernel
 from sparsight.runtime.vectors.subset import F32, f32
 from sparsight.runtime.windows.network import Network
-from sparsight.runtime.windows.plan import Plan
 
 GROW, SHRINK = 1.2, 0.5
 MIN_STEP = 1e-7
@@ -97,7 +96,7 @@ def train(
     state[4] = schedule.first_step if first_steps is None else first_steps
     schedule = Schedule(int(schedule.epochs), *map(float, schedule[1:]))  # one compiled signature
     wrong, squares, validation_wrong, epochs = _descend(
-        wire(Plan(network)), samples, validation, state, schedule, KEEPING.index(keep)
+        wire(network), samples, validation, state, schedule, KEEPING.index(keep)
     )
     total = samples.samples + validation.samples
     best = network.with_weights(state[1, : -network.units], state[1, -network.units :])
@@ -106,7 +105,7 @@ def train(
 
 def gradient(network: Network, samples: Tiles) -> F32:
     """The gradient of half the summed squared error: weights, then biases."""
-    wiring, result = wire(Plan(network)), np.empty(network.connections, np.float32)
+    wiring, result = wire(network), np.empty(network.connections, np.float32)
     set_parameters(wiring, np.concatenate([network.weights, network.biases]))
     sweep(wiring, samples, True)
     take_gradient(wiring, result)

@@ -1,3 +1,0 @@
-# GOING
-# ruff: noqa
-from sparsight.export.onnx.classifier import generate_onnx

@@ -1,3 +1,0 @@
-# GOING
-# ruff: noqa
-from sparsight.runtime.windows.scanners import NumbaScanner

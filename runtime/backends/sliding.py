@@ -1,3 +1,0 @@
-# GOING
-# ruff: noqa
-from sparsight.runtime.windows.sliding import window_grid
