@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sparsight.runtime.errors import SparsightError as SparsightError
     from sparsight.runtime.models.archive import Run as Run
     from sparsight.runtime.models.loading import load_model as load_model
+    from sparsight.runtime.tracking.counter import Counter as Counter
     from sparsight.runtime.tracking.tracker import Tracker as Tracker
     from sparsight.workflow import evaluate as evaluate
     from sparsight.workflow import grow as grow
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Classifier": "inference",
+    "Counter": "runtime.tracking.counter",
     "Crops": "optimizer.data.crops",
     "Detections": "runtime.detections",
     "Detector": "inference",

@@ -28,8 +28,6 @@ class Detections:
     score: NDArray[np.float64]
     track: NDArray[np.int64] | None = None  # ids, from a tracker
     truncated: bool = False  # the frame had more hits than the buffer holds, and only the best were grouped
-    judged: tuple[int, ...] = ()  # GOING
-    shares: tuple[float, ...] = ()  # GOING
     steps: tuple[Step, ...] = ()  # from a timed detector, where its back end can see inside
     class_id: NDArray[np.int64] = dataclasses.field(default=None, kw_only=True)  # type: ignore[assignment]
 

@@ -67,11 +67,8 @@ class Found(NamedTuple):
         evidence = self.boxes[:, 0]
         scores = evidence / (evidence + float(evidence_at_half))
         kept = scores >= threshold
-        shares = tuple(ticks / max(sum(self.ticks), 1) for ticks in self.ticks)
         boxes = self.boxes[kept, 1:].astype(np.float64)
-        return Detections(
-            boxes, scores[kept], truncated=self.overflowed, judged=self.judged, shares=shares, steps=self._steps()
-        )
+        return Detections(boxes, scores[kept], truncated=self.overflowed, steps=self._steps())
 
     def _steps(self) -> tuple[Step, ...]:
         if not self.ticks:

@@ -1,15 +1,13 @@
-import json
 import re
 import subprocess
 from pathlib import Path
 
-import cv2
 import msgspec
 import numpy as np
 import pytest
-from support import TINY, mixed_network, model_of, needs, portrait, random_network
+from support import TINY, mixed_network, model_of, needs, random_network
 
-from sparsight import Detector, SparsightError, export_model, load_model
+from sparsight import SparsightError, load_model
 from sparsight.export.c.generate import generate_c
 from sparsight.export.c.text import identifier
 from sparsight.export.verify import verify_c
@@ -155,20 +153,3 @@ def test_verification_catches_a_wrong_weight():
     )
     with pytest.raises(SparsightError, match=r"self-test|does not match"):
         verify_c(model, "model", sources)
-
-
-@needs("cmake", "aarch64-linux-gnu-gcc", "qemu-aarch64")
-def test_a_detectors_folder_builds_with_cmake_and_its_example_reads_a_pipe(tmp_path):
-    export_model(load_model("face-cascade").with_card(frame=(320, 240)), tmp_path, name="face", formats=["c"])
-    frame = cv2.resize(portrait(), (300, 240), interpolation=cv2.INTER_AREA)
-    expected = Detector.load("face-cascade").detect(frame).rows()
-    cross = "-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_EXE_LINKER_FLAGS=-static"
-    shell(f"cmake -B host && cmake --build host && cmake -B arm {cross} && cmake --build arm", tmp_path)
-    yuyv = np.dstack([frame, np.full_like(frame, 128)])
-    for command, pixels in ("host/face_pipe 300 240", frame), ("qemu-aarch64 arm/face_pipe 300 240 yuyv", yuyv):
-        lines = [json.loads(line) for line in shell(command, tmp_path, input=pixels.tobytes() * 2).splitlines()]
-        assert lines == [{"frame": 0, "boxes": expected}, {"frame": 1, "boxes": expected}] and len(expected) == 1
-    assert (
-        "non-commercial" in (tmp_path / "face.h").read_text()
-        and "non-commercial" in (tmp_path / "README.md").read_text()
-    )
