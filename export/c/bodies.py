@@ -1,39 +1,50 @@
-"""The SIMD bodies of the row primitives. Their signatures and portable forms come from the Python definitions."""
+"""A lowered function as C, with its body for each instruction set that has one."""
 
-import functools
-import re
-from importlib import resources
-from typing import TYPE_CHECKING
+import dataclasses
 
 from sparsight.export.c import text
-
-if TYPE_CHECKING:
-    from sparsight.export.c.lowering import Lowered
-
-INSTRUCTION_SETS = ("avx2", "neon", "dsp")
+from sparsight.export.c.expressions import BOOL
+from sparsight.export.c.sets import SETS, InstructionSet, header
 
 
-@functools.cache
-def simd_bodies(instruction_set: str) -> dict[str, str]:
-    """In `simd/<set>.c`, each body follows a line `/* == primitive == */`."""
-    source = (resources.files("sparsight.export.c") / "simd" / f"{instruction_set}.c").read_text(encoding="utf-8")
-    _, *parts = re.split(r"^/\* == (\w+) == \*/\n", source, flags=re.MULTILINE)
-    return {name: body.rstrip() for name, body in zip(parts[::2], parts[1::2], strict=True)}
+def declaration(name: str, kind: str, written: bool, qualifier: str = "") -> str:
+    if kind.endswith("&"):
+        return f"const {kind[:-1]} *{name}"
+    if kind.endswith("*"):
+        return f"{'' if written else 'const '}{kind[:-1]} *{qualifier}{name}"
+    return f"{'int' if kind == BOOL else kind} {name}"
 
 
-def with_simd_bodies(function: "Lowered") -> str:
-    """The function's C. A body may leave awkward cases to `<name>_portable`."""
-    name, portable = function.name, f"{function.name}_portable"
-    bodies = {f"USE_{one.upper()}": simd_bodies(one)[name] for one in INSTRUCTION_SETS if name in simd_bodies(one)}
-    lines = [text.comment(function.description)] if function.description else []
-    if not bodies:
-        return "\n".join([*lines, function.definition(name, function.body)])
-    shared = any(portable in body for body in bodies.values())
-    if shared:
-        complete = [f"!{macro}" for macro, body in bodies.items() if portable not in body]
-        definition = function.definition(portable, function.body)
-        lines += [f"#if {' && '.join(complete)}", definition, "#endif"] if complete else [definition]
-    for index, (macro, body) in enumerate(bodies.items()):
-        lines += [f"#{'elif' if index else 'if'} {macro}", function.definition(name, body)]
-    fallback = f"#define {name} {portable}" if shared else function.definition(name, function.body)
-    return "\n".join([*lines, "#else", fallback, "#endif"])
+@dataclasses.dataclass(frozen=True)
+class Lowered:
+    name: str
+    parameters: dict[str, str]
+    written: frozenset[str]
+    result: str
+    description: str
+    body: str
+
+    def declarations(self) -> list[str]:
+        return [declaration(name, kind, name in self.written, "__restrict ") for name, kind in self.parameters.items()]
+
+    def _definition(self, name: str, body: str, qualifier: str = "KERNEL") -> str:
+        return f"{text.parenthesised(f'{qualifier} {self.result} {name}', self.declarations())}\n{{\n{body}\n}}"
+
+    def _body_for(self, one: InstructionSet) -> str:
+        sections = header(one.name).sections
+        qualifier = f"{one.macro}_KERNEL" if one.tried_if else "KERNEL"
+        definition = self._definition(f"{self.name}_{one.name}", sections[self.name], qualifier)
+        whole = "\n\n".join(filter(None, [sections.get(f"for {self.name}"), definition]))
+        return f"#if WITH_{one.macro}\n{whole}\n#endif" if one.parent else whole
+
+    def source(self) -> str:
+        """A body may leave awkward cases to the definition, `NAME_portable`, or to an earlier set's."""
+        lines = [text.comment(self.description)] if self.description else []
+        sets = [one for one in SETS if self.name in header(one.name).sections]
+        if not sets:
+            return "\n".join([*lines, self._definition(self.name, self.body)])
+        choices = [f"ON_{one.macro}({self.name}_{one.name})" for one in reversed(sets) if one.parent]
+        choices.append(f"{self.name}_{'portable' if sets[0].parent else sets[0].name}")
+        choice = " \\\n    ".join([f"#define {self.name} (", *choices]) if len(choices) > 2 else ""
+        lines += [self._definition(f"{self.name}_portable", self.body), *map(self._body_for, sets)]
+        return "\n".join([*lines, f"{choice})" if choice else f"#define {self.name} ({' '.join(choices)})"])

@@ -1,7 +1,6 @@
 """Lowering kernels from Python to readable C: statements, functions and all that they use."""
 
 import ast
-import dataclasses
 import inspect
 import io
 import textwrap
@@ -14,34 +13,10 @@ from typing import Any
 import numpy as np
 
 from sparsight.export.c import text
-from sparsight.export.c.bodies import with_simd_bodies
-from sparsight.export.c.expressions import BOOL, FLOAT, INT, VOID, Code, Expressions, refuse
+from sparsight.export.c.bodies import Lowered, declaration
+from sparsight.export.c.expressions import FLOAT, INT, VOID, Code, Expressions, refuse
 
 _PARSING = threading.Lock()  # in Python 3.11, two threads in `ast.parse` can corrupt its count of depth
-
-
-@dataclasses.dataclass(frozen=True)
-class Lowered:
-    name: str
-    parameters: dict[str, str]
-    written: frozenset[str]
-    result: str
-    description: str
-    body: str
-
-    def declarations(self) -> list[str]:
-        return [_declare(name, kind, name in self.written, "__restrict ") for name, kind in self.parameters.items()]
-
-    def definition(self, name: str, body: str) -> str:
-        return f"{text.parenthesised(f'KERNEL {self.result} {name}', self.declarations())}\n{{\n{body}\n}}"
-
-
-def _declare(name: str, kind: str, written: bool, qualifier: str = "") -> str:
-    if kind.endswith("&"):
-        return f"const {kind[:-1]} *{name}"
-    if kind.endswith("*"):
-        return f"{'' if written else 'const '}{kind[:-1]} *{qualifier}{name}"
-    return f"{'int' if kind == BOOL else kind} {name}"
 
 
 def _annotated_type(annotation: Any) -> str:
@@ -109,13 +84,13 @@ class Unit:
 
     def _struct(self, record: Any) -> str:
         members = (
-            _declare(name, _annotated_type(record.__annotations__[name]), (record, name) in self.written_fields)
+            declaration(name, _annotated_type(record.__annotations__[name]), (record, name) in self.written_fields)
             for name in self.fields(record)
         )
         return "\n".join(["typedef struct {", *(f"    {member};" for member in members), f"}} {record.__name__};"])
 
     def source(self) -> str:
-        functions = [with_simd_bodies(lowered) for lowered in self.functions.values()]
+        functions = [lowered.source() for lowered in self.functions.values()]
         numbers = [
             f"#define {name} {value if value >= 0 else f'({value})'}"
             for name, value in self.constants.items()
@@ -165,7 +140,7 @@ class _Function:
 
     def _callee(self, node: ast.Call) -> Lowered | None:
         function: Any = self._function.__globals__.get(_root(node.func))
-        return self._unit.add(function) if hasattr(function, "py_func") else None
+        return self._unit.add(function) if hasattr(function, "py_func") or hasattr(function, "definition") else None
 
     def _written_arrays(self) -> set[str]:
         written: set[str] = set()
@@ -253,7 +228,8 @@ class _Function:
                 return [f"return {lower(value).text};"]
             case ast.Break() | ast.Continue():
                 return [f"{ast.unparse(node)};"]
-            case ast.Expr(value=ast.Call(func=ast.Name(id=name), args=arguments) as call) if lower(call).kind == VOID:
+            case ast.Expr(value=ast.Call(func=ast.Name(id=name), args=arguments) as call) if self._callee(call):
+                lower(call)  # checks the types of its arguments
                 return [text.parenthesised(name, [lower(one).text for one in arguments], ";", "    " * depth).lstrip()]
         raise refuse(node, "not in the kernel subset")
 
@@ -262,7 +238,7 @@ class _Function:
             if value.kind.startswith("uint") and not value.kind.endswith("*"):
                 raise refuse(target, "would be unsigned in numba; wrap its value in i32()")
             self._scopes[-1][target.id] = value.kind
-            return f"{_declare(target.id, value.kind, target.id in self._written)} = {value.text};"
+            return f"{declaration(target.id, value.kind, target.id in self._written)} = {value.text};"
         if isinstance(target, ast.Attribute):
             raise refuse(target, "records do not change")
         place = self._expressions.lower(target)

@@ -10,6 +10,7 @@ import numpy as np
 
 from sparsight.export.backends import Sources
 from sparsight.export.c import text
+from sparsight.export.c.sets import SETS, header
 from sparsight.runtime.media.images import MAX_SIDE
 from sparsight.runtime.models.base import Model
 from sparsight.runtime.vectors.dots import RUN
@@ -37,6 +38,7 @@ def templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(comment_text=text.comment_text, string_literal=text.string_literal)
+    environment.globals.update(instruction_sets=SETS, set_header=header)
     return environment
 
 

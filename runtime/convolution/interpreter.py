@@ -1,5 +1,6 @@
 """What a convolutional detector computes, in plain NumPy. The kernels and the exported C give the same bits."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -94,11 +95,21 @@ def tensors(network: ConvNetwork, first: Array) -> list[Array]:
     return found
 
 
+def levels_of(network: ConvNetwork, frame: Sequence[Array], one: Pass) -> list[Array]:
+    values = tensors(network, patches(frame, one.width, one.height)[:, one.top // PATCH : -(-one.bottom // PATCH)])
+    return [values[tensor] for tensor in network.levels]
+
+
 def passes(
-    network: ConvNetwork, card: ConvCard, size: tuple[int, int], sizes: tuple[int, int], band: tuple[int, int]
+    network: ConvNetwork,
+    card: ConvCard,
+    size: tuple[int, int],
+    scaling: tuple[int, int],
+    max_size: int,
+    band: tuple[int, int],
 ) -> Iterator[Pass]:
     """Each pass is a quarter of the last one's scale, and finds the objects that were too large for that."""
-    above, below = card.scaling(*size, sizes[0])
+    above, below = scaling
     margin, grid = min(BAND_MARGIN * card.smallest, card.largest), max(network.strides)
     while True:
         width, height = (max((side * above + below // 2) // below, 1) for side in size)
@@ -107,7 +118,7 @@ def passes(
         cropped = height > 3 * margin and 4 * (bottom - top) <= 3 * height
         yield Pass(width, height, top, bottom) if cropped else Pass(width, height, 0, height)
         seen = margin if cropped else card.largest
-        if sizes[1] * height // size[1] <= seen or not (cropped or 2 * min(width, height) > 3 * card.largest):
+        if max_size * height // size[1] <= seen or not (cropped or 2 * min(width, height) > 3 * card.largest):
             return
         below *= 4
 
@@ -162,6 +173,7 @@ def boxes(
     min_size: int | None = None,
     max_size: int | None = None,
     band: tuple[int, int] | None = None,
+    scaling: tuple[int, int] | None = None,
 ) -> Array:
     """Rows as of `candidates`, best first, where `levels` runs the network. Boxes touch the rows of `band`."""
     min_size = card.min_size if min_size is None else min_size
@@ -169,7 +181,7 @@ def boxes(
     band = band or (0, size[1])
     found = [
         candidates(level, network.strides[tensor], len(card.classes), one, size)
-        for one in passes(network, card, size, (min_size, max_size), band)
+        for one in passes(network, card, size, scaling or card.scaling(*size, min_size), max_size, band)
         for tensor, level in zip(network.levels, levels(one), strict=True)
     ]
     rows = suppressed(np.vstack(found), card.overlap)
@@ -183,10 +195,5 @@ def boxes(
 
 def detect(network: ConvNetwork, card: ConvCard, frame: Sequence[Array], *threshold: Any, **limits: Any) -> Array:
     """The `boxes` in a frame's `planes`."""
-
-    def levels(one: Pass) -> list[Array]:
-        first = patches(frame, one.width, one.height)[:, one.top // PATCH : -(-one.bottom // PATCH)]
-        values = tensors(network, first)
-        return [values[tensor] for tensor in network.levels]
-
-    return boxes(network, card, (frame[0].shape[1], frame[0].shape[0]), levels, *threshold, **limits)
+    size = frame[0].shape[1], frame[0].shape[0]
+    return boxes(network, card, size, functools.partial(levels_of, network, frame), *threshold, **limits)

@@ -15,6 +15,7 @@ from sparsight.runtime.convolution.interpreter import BAND_MARGIN
 from sparsight.runtime.convolution.kernels.records import BOX_LENGTH, CONVOLVE, CONVOLVE_SPLIT, DOUBLE, SPLIT
 from sparsight.runtime.convolution.network import PATCH
 from sparsight.runtime.convolution.program import Program, Step
+from sparsight.runtime.frames import MAX_FRAME_SIDE
 from sparsight.runtime.vectors.blocks import OVERREAD
 from sparsight.runtime.vectors.lines import LINE_ALIGN
 from sparsight.runtime.vectors.subset import I32
@@ -48,6 +49,15 @@ def pass_sizes(card: ConvCard, size: Size, scaling: tuple[int, int]) -> list[Siz
         sizes.append((width, height))
         below *= 4
     return sizes
+
+
+def greatest_pass_sizes(card: ConvCard) -> list[Size]:
+    """Over all frames up to the card's. With `fit`, a smaller frame of another shape may scale to more."""
+    nominal = (2 * card.smallest, card.min_size) if card.fit else card.scaling(1, 1, card.min_size)
+    side = card.fit or MAX_FRAME_SIDE
+    limits = pass_sizes(card, (side, side), (1, 1))
+    own = pass_sizes(card, card.frame, nominal) if nominal[1] else limits
+    return [(min(a[0], b[0]), min(a[1], b[1])) for a, b in zip(own, limits, strict=False)]
 
 
 def _positions(pixels: int, step: Step) -> int:

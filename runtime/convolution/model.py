@@ -1,6 +1,7 @@
 """A convolutional detector: a network with all that running and exporting it needs."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Self
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sparsight.runtime.convolution.card import ConvCard
 from sparsight.runtime.convolution.network import ARRAY_TYPES, BOX_CHANNELS, ConvNetwork, Layer
+from sparsight.runtime.convolution.program import Program, compiled
 from sparsight.runtime.errors import require
 from sparsight.runtime.models.base import Model
 from sparsight.runtime.models.records import converted
@@ -82,6 +84,10 @@ class ConvolutionModel(Model):
 
     def min_sizes(self, width: int, height: int) -> tuple[int, int]:
         return 0, self.card.min_size
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return compiled(self.network, len(self.classes))
 
     @property
     def connections(self) -> int:

@@ -88,9 +88,8 @@ def live_groups(network: ConvNetwork, classes: int) -> list[Mask]:
     return live
 
 
-def compiled(network: ConvNetwork, classes: int, *, whole: bool = False) -> Program:
-    """With `whole`, no group is left out."""
-    live = [np.ones(count // GROUP, bool) for count in network.channels] if whole else live_groups(network, classes)
+def compiled(network: ConvNetwork, classes: int) -> Program:
+    live = live_groups(network, classes)
     steps = [Step(PATCHES, 0, -1, int(live[0].sum()), 0)]
     step_of = {0: 0}
     counts, taps, weights, biases, shifts = [], [], [], [], []

@@ -3,6 +3,7 @@
 import abc
 import functools
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +29,10 @@ from sparsight.runtime.convolution.kernels.records import (
     PASS_WIDTH,
     Scan,
 )
-from sparsight.runtime.convolution.kernels.regions import REGION_HEIGHT, best_match, surround
+from sparsight.runtime.convolution.kernels.regions import best_match, least_height, surround
 from sparsight.runtime.convolution.memory import Layout, Size, lay_out, pass_sizes
 from sparsight.runtime.convolution.model import ConvolutionModel
 from sparsight.runtime.convolution.network import PATCH
-from sparsight.runtime.convolution.program import compiled
 from sparsight.runtime.convolution.workspace import FORMATS, Workspace
 from sparsight.runtime.detections import Boxes, Detections, Step, clipped_regions
 from sparsight.runtime.frames import Frame
@@ -103,7 +103,7 @@ class BoxScanner(abc.ABC):
         crop = np.zeros(4, np.int32)
         for place, region in zip(inside.nonzero()[0], regions, strict=True):
             surround(crop, region, frame.width, frame.height)
-            min_size = max(2 * int(region[3]) // REGION_HEIGHT, card.min_size)
+            min_size = max(least_height(int(region[3])), card.min_size)
             query = Query((0.0,) * len(card.classes), 0)
             found = self.rows(frame, Crop(*crop.tolist()), card.scaling(frame.width, frame.height, min_size), query)
             rows = np.pad(found[:, :BOX_FIELDS].astype(np.int64), ((0, 0), (0, 2)))
@@ -115,10 +115,11 @@ class BoxScanner(abc.ABC):
         return refined
 
 
-class NumbaScanner(BoxScanner):
-    def __init__(self, model: ConvolutionModel, threads: int = 1) -> None:
+class KernelScanner(BoxScanner):
+    def __init__(self, model: ConvolutionModel, scan_frame: Callable[..., int] = _scan) -> None:
         super().__init__(model)
-        self.program = compiled(model.network, len(model.classes))
+        self.program = model.program
+        self._scan = scan_frame
         self._local = threading.local()
         self._layout = functools.lru_cache(maxsize=64)(self._layout_for)
 
@@ -144,7 +145,7 @@ class NumbaScanner(BoxScanner):
         step = FORMATS[frame.format][1]
         stride = frame.width * step
         chroma = (frame.height + crop.y // 2) * stride + crop.x
-        count = _scan(work.address, _as_bytes(frame), crop.y * stride + crop.x * step, chroma, stride)
+        count = self._scan(work.address, _as_bytes(frame), crop.y * stride + crop.x * step, chroma, stride)
         return work.boxes[:count]
 
     def _prepare(self, frame: Frame, query: Query) -> tuple[Workspace, int]:
@@ -164,7 +165,7 @@ class NumbaScanner(BoxScanner):
         if last is None or last[0] != job:
             last = self._local.last = job, *self._prepare(frame, query)
         _, work, stride = last
-        count = _scan(work.address, _as_bytes(frame), 0, frame.height * stride, stride)
+        count = self._scan(work.address, _as_bytes(frame), 0, frame.height * stride, stride)
         return detections(work.boxes[:count], self._steps(work) if query.timed else ())
 
     def _steps(self, work: Workspace) -> tuple[Step, ...]:
@@ -190,4 +191,4 @@ def _rounded(side: int) -> int:
 
 
 def scanner(model: ConvolutionModel, threads: int) -> Scanner:
-    return NumbaScanner(model, threads)
+    return KernelScanner(model)

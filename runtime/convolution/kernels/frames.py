@@ -18,6 +18,7 @@ from sparsight.runtime.convolution.kernels.records import (
     BOX_LOGIT,
     BOX_TOP,
     BUFFER_LENGTH,
+    BUFFER_ROWS,
     GREY_STEPS,
     JOB_ABOVE,
     JOB_BAND_BOTTOM,
@@ -47,16 +48,19 @@ from sparsight.runtime.convolution.kernels.records import (
     STEP_GROUPS,
     STEP_IS_LEVEL,
     STEP_LENGTH,
+    STEP_OCTAVE,
     Scan,
 )
-from sparsight.runtime.convolution.kernels.steps import finish_phase
-from sparsight.runtime.convolution.network import PATCH
+from sparsight.runtime.convolution.kernels.steps import buffer_field, finish_phase, positions, row_place
+from sparsight.runtime.convolution.network import BOX_CHANNELS, GROUP, PATCH
 from sparsight.runtime.vectors.clock import charge
 from sparsight.runtime.vectors.merging import merged
-from sparsight.runtime.vectors.subset import I32, U8, quotient
+from sparsight.runtime.vectors.subset import I32, U8, i32, quotient, remainder
 
 NEUTRAL_CHROMA = 128
 PASS_STEP = 4  # each pass has this much less scale
+CHECKSUM_FACTOR = 101
+CHECKSUM_MASK = (1 << 24) - 1
 BOXES_PART = 7  # of the time: after the pixels, and each of six strides
 
 
@@ -183,3 +187,22 @@ def read_frame(scan: Scan, pixels: U8, chroma: U8, stride: int) -> None:
     height = scan.job[JOB_HEIGHT]
     for row in range(height):
         add_row(scan, pixels[row * stride :], chroma[(row >> 1) * stride :])
+
+
+@merged
+def level_checksum(scan: Scan) -> int:
+    """Of every level's boxes and classes. A test picture may hold no object, and this still sees a wrong sum."""
+    checksum = 0
+    for number in range(scan.job[JOB_PASSES] * scan.step_count):
+        state = scan.passes[quotient(number, scan.step_count) * PASS_LENGTH :]
+        index = remainder(number, scan.step_count)
+        if scan.steps[index * STEP_LENGTH + STEP_IS_LEVEL] != 0:
+            octave = scan.steps[index * STEP_LENGTH + STEP_OCTAVE]
+            width = positions(state[PASS_WIDTH], octave)
+            plane = GROUP * buffer_field(scan, state, index, BUFFER_ROWS) * (width + 1)
+            for channel in range(BOX_CHANNELS + scan.classes):
+                for y in range(positions(state[PASS_BOTTOM] - state[PASS_TOP], octave)):
+                    row = scan.bytes[GROUP * row_place(scan, state, index, y, width + 1) + (channel >> 2) * plane :]
+                    for x in range(width):
+                        checksum = (checksum * CHECKSUM_FACTOR + i32(row[GROUP * x + (channel & 3)])) & CHECKSUM_MASK
+    return checksum

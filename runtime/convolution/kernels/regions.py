@@ -13,7 +13,12 @@ from sparsight.runtime.vectors.merging import merged
 from sparsight.runtime.vectors.subset import I32
 
 REGION_OVERLAP = 77  # an IoU of 0.3, in 1 / OVERLAP_ONE
-REGION_HEIGHT = 6  # times `smallest`: a taller region is scaled down to this
+
+
+@merged
+def least_height(height: int) -> int:
+    """What to seek around a region of this height. It is then scaled to 4 times the network's `smallest`."""
+    return height >> 1
 
 
 @merged

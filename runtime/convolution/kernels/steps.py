@@ -101,15 +101,19 @@ def convolve_rows(scan: Scan, state: I32, index: int, first: int, last: int) -> 
             offsets = scan.offsets[row * kernel + column :]
             for group in range(groups):
                 offsets[group * kernel * kernel] = offset + group * plane
-    added = max(step[STEP_ADDED], 0)
+    added = scan.bytes
+    added_plane = 0
+    if step[STEP_ADDED] >= 0:
+        added = added[GROUP * row_place(scan, state, step[STEP_ADDED], first, pitch) :]
+        added_plane = GROUP * buffer_field(scan, state, step[STEP_ADDED], BUFFER_ROWS) * pitch
     start_group = step[STEP_FIRST_GROUP]
     convolve_run(
         scan.bytes[GROUP * row_place(scan, state, index, first, pitch) :],
         GROUP * buffer_field(scan, state, index, BUFFER_ROWS) * pitch,
         scan.bytes,
         scan.offsets,
-        scan.bytes[GROUP * row_place(scan, state, added, first, pitch) :] if added == step[STEP_ADDED] else scan.bytes,
-        GROUP * buffer_field(scan, state, added, BUFFER_ROWS) * pitch if added == step[STEP_ADDED] else 0,
+        added,
+        added_plane,
         (last - first) * pitch - 1,
         step[STEP_GROUPS],
         scan.bounds[start_group:],

@@ -1,8 +1,54 @@
-/* Bodies of row primitives for x86 with AVX2 and FMA. Each gives the bits of its Python definition; float sums are
- * added in another order. None reads or writes outside what its definition does. */
+/* x86 with AVX2 and FMA. Float sums are added in another order than in plain C. */
+#include <immintrin.h>
+#define LOAD_32(at) _mm_cvtsi32_si128((int)load_word(at))
+#define SPREAD_32(at) _mm_set1_epi32((int)load_word(at))
+#define LOAD_64(at) _mm_loadl_epi64((const __m128i *)(const void *)(at))
+#define LOAD_128(at) _mm_loadu_si128((const __m128i *)(const void *)(at))
+#define LOAD_256(at) _mm256_loadu_si256((const __m256i *)(const void *)(at))
+#define LOAD_PAIR(low, high) _mm256_inserti128_si256(_mm256_castsi128_si256(LOAD_128(low)), LOAD_128(high), 1)
+#define STORE_128(at, lanes) _mm_storeu_si128((__m128i *)(void *)(at), lanes)
+#define STORE_256(at, lanes) _mm256_storeu_si256((__m256i *)(void *)(at), lanes)
+#define TIMES_16(lanes, factor) _mm256_mullo_epi16(lanes, _mm256_set1_epi16(factor))
+#define DOT_BYTES(values, weights) _mm256_madd_epi16(_mm256_maddubs_epi16(values, weights), _mm256_set1_epi16(1))
+#define IN_ORDER(packed) _mm256_permute4x64_epi64(packed, 0xD8) /* packing takes 64 bits from each register in turn */
+#define EVEN_WORDS(low, high) _mm256_castps_si256(_mm256_shuffle_ps(_mm256_castsi256_ps(low), _mm256_castsi256_ps(high), 0x88))
+/* The first `count` of 8 words. */
+AVX2_KERNEL void store_words(void *at, __m256i words, int32_t count)
+{
+    if (count >= 8) {
+        STORE_256(at, words);
+    } else {
+        _mm256_maskstore_epi32((int *)at, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)), words);
+    }
+}
+AVX2_KERNEL __m128i gather_4(const uint8_t *from, const uint16_t *at)
+{
+    const __m128i low = _mm_blend_epi32(SPREAD_32(from + at[0]), SPREAD_32(from + at[1]), 2);
+    return _mm_blend_epi32(low, _mm_blend_epi32(SPREAD_32(from + at[2]), SPREAD_32(from + at[3]), 8), 12);
+}
+AVX2_KERNEL __m128i narrow_16(__m256i lanes)
+{
+    return _mm_packus_epi16(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
+}
+#define SUM_3(at) _mm256_add_epi16(_mm256_add_epi16(LOAD_256(at), LOAD_256((at) + 1)), LOAD_256((at) + 2))
+AVX2_KERNEL __m256i sum_9(const uint16_t *at) { return _mm256_add_epi16(_mm256_add_epi16(SUM_3(at), SUM_3(at + 3)), SUM_3(at + 6)); }
+/* 16 pixels, 1 or 2 bytes apart, as 16-bit lanes. No byte past the last pixel is read. */
+AVX2_KERNEL __m256i widen_16(const uint8_t *at, int32_t step)
+{
+    if (step == 1) {
+        return _mm256_cvtepu8_epi16(LOAD_128(at));
+    }
+    return _mm256_and_si256(_mm256_srlv_epi32(LOAD_PAIR(at, at + 15), _mm256_setr_epi32(0, 0, 0, 0, 8, 8, 8, 8)),
+                            _mm256_set1_epi16(255));
+}
+AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
+{
+    COPY_BYTES(at, &lanes, 8);
+    COPY_BYTES(at + stride, (const uint8_t *)&lanes + 8, 8);
+}
 
 /* == copy_row == */
-    memcpy(out, source, (size_t)count);
+    COPY_BYTES(out, source, (size_t)count);
 
 /* == blend_rows == */
     if (count < 16 || step > 2) {
@@ -159,7 +205,7 @@
     const __m128i sums = _mm_max_epi32(_mm_add_epi32(LOAD_128(totals), LOAD_128(scales)), _mm_setzero_si128());
     const __m128i ramps = _mm_srli_epi32(_mm_mullo_epi32(_mm_min_epi32(sums, LOAD_128(scales + 4)), LOAD_128(scales + 8)), 23);
     const int32_t word = _mm_cvtsi128_si32(_mm_shuffle_epi8(ramps, _mm_set1_epi32(0x0C080400)));
-    memcpy(values, &word, 4);
+    COPY_BYTES(values, &word, 4);
 
 /* == dot_spans == */
     __m256i a = _mm256_setzero_si256(), b = a, c = a, d = a;
@@ -228,7 +274,7 @@
     return _mm_cvtss_f32(_mm_add_ss(total, _mm_movehdup_ps(total)));
 
 /* == copy_run == */
-    memcpy(out + start, source + source_start, RUN);
+    COPY_BYTES(out + start, source + source_start, RUN);
 
 /* == interleave_runs == */
     /* Four runs of eight rows at a time. At the end of a row they overlap. */
@@ -290,7 +336,7 @@
         total = _mm256_srli_epi32(total, 6);
         narrow = _mm_packus_epi32(_mm256_castsi256_si128(total), _mm256_extracti128_si256(total, 1));
         narrow = _mm_packus_epi16(narrow, narrow);
-        memcpy(out + x, &narrow, 8);
+        COPY_BYTES(out + x, &narrow, 8);
     }
 
 /* == slide_sums == */
@@ -331,3 +377,161 @@
     }
     const __m256i bytes = _mm256_packus_epi16(_mm256_packus_epi32(bits[0], bits[1]), _mm256_packus_epi32(bits[2], bits[3]));
     STORE_256(out, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+
+/* == for convolve_run == */
+/* Shift, add, clamp and store up to 8 positions, from a register of sums for each channel. */
+AVX2_KERNEL INLINED void finish_avx2(const OutputGroup *group, int32_t x, const __m256i *sums, int32_t left)
+{
+    const __m256i transposed = _mm256_broadcastsi128_si256(_mm_setr_epi32(0x0C080400, 0x0D090501, 0x0E0A0602, 0x0F0B0703));
+    __m256i shifted[4], low, high;
+    UNROLLED for (int32_t channel = 0; channel < 4; channel++) {
+        shifted[channel] = _mm256_srav_epi32(sums[channel], _mm256_set1_epi32(group->shifts[channel]));
+    }
+    low = _mm256_packs_epi32(shifted[0], shifted[1]);
+    high = _mm256_packs_epi32(shifted[2], shifted[3]);
+    if (group->added) {
+        const __m256i added = _mm256_shuffle_epi8(LOAD_256(group->added + 4 * x), transposed);
+        low = _mm256_adds_epi16(low, _mm256_unpacklo_epi8(added, _mm256_setzero_si256()));
+        high = _mm256_adds_epi16(high, _mm256_unpackhi_epi8(added, _mm256_setzero_si256()));
+    }
+    store_words(group->out + 4 * x, _mm256_shuffle_epi8(_mm256_packus_epi16(low, high), transposed), left);
+}
+
+AVX2_KERNEL INLINED void tile_avx2(const OutputGroup *group, int32_t x, int32_t length, int32_t left)
+{
+    __m256i sums[2][4];
+    UNROLLED for (int32_t at = 0; at < length / 2; at++) {
+        sums[at / 4][at % 4] = _mm256_set1_epi32(group->biases[at % 4]);
+    }
+    for (int32_t block = 0; block < group->blocks; block++) {
+        const uint8_t *values = group->source + group->offsets[group->taps[block]] + 4 * x;
+        UNROLLED for (int32_t channel = 0; channel < 4; channel++) {
+            const __m256i weights = _mm256_set1_epi32((int)load_word(group->weights + 16 * block + 4 * channel));
+            UNROLLED for (int32_t part = 0; part < length / 8; part++) {
+                const __m256i products = DOT_BYTES(LOAD_256(values + 32 * part), weights);
+                __asm__("vpaddd %1, %0, %0" : "+x"(sums[part][channel]) : "x"(products)); /* or GCC copies the sums */
+            }
+        }
+    }
+    UNROLLED for (int32_t part = 0; part < length / 8; part++) {
+        finish_avx2(group, x + 8 * part, sums[part], left - 8 * part);
+    }
+}
+
+/* == convolve_run == */
+    FOR_EACH_TILE(tile_avx2, 16, 8)
+
+/* == split_words == */
+    for (int32_t x = 0; x < pairs; x += 8) {
+        const __m256i low = LOAD_256(source + 2 * x), high = LOAD_256(source + 2 * x + 8);
+        store_words(even + x, IN_ORDER(EVEN_WORDS(low, high)), pairs - x);
+        store_words(odd + x, IN_ORDER(EVEN_WORDS(_mm256_srli_epi64(low, 32), _mm256_srli_epi64(high, 32))), pairs - x);
+    }
+
+/* == double_words == */
+    for (int32_t x = 0; x < count; x += 8) {
+        const __m256i twice = _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3);
+        store_words(out + x, _mm256_permutevar8x32_epi32(LOAD_256(source + x / 2), twice), count - x);
+    }
+
+/* == pick_bytes == */
+    int32_t x = 0;
+    if (step == 1) {
+        COPY_BYTES(out, source, (size_t)count);
+        return;
+    }
+    for (; step == 2 && x + 16 <= count; x += 16) {
+        STORE_128(out + x, narrow_16(widen_16(source + 2 * x, 2)));
+    }
+    for (; step == 4 && x + 16 < count; x += 16) { /* the bytes after the last pixel may not exist */
+        const __m256i low = _mm256_and_si256(LOAD_256(source + 4 * x), _mm256_set1_epi32(255));
+        const __m256i high = _mm256_and_si256(LOAD_256(source + 4 * x + 32), _mm256_set1_epi32(255));
+        STORE_128(out + x, narrow_16(IN_ORDER(_mm256_packus_epi32(low, high))));
+    }
+    if (x < count) {
+        pick_bytes_portable(out + x, source + x * step, step, count - x);
+    }
+
+/* == for convert_rgb == */
+AVX2_KERNEL __m256i colour_weights(int32_t red, int32_t r, int32_t g, int32_t b)
+{
+    return _mm256_set1_epi32((r & 255) << (8 * red) | (g & 255) << 8 | (b & 255) << (16 - 8 * red));
+}
+/* Two registers of pixels as 16 weighted sums, which fit 16 bits. Each 128 bits come from both in turn. */
+AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int16_t bias)
+{
+    const __m256i sums = _mm256_packs_epi32(DOT_BYTES(low, weights), DOT_BYTES(high, weights));
+    return _mm256_srli_epi16(_mm256_add_epi16(sums, _mm256_set1_epi16(bias)), COLOUR_BITS);
+}
+
+/* == convert_rgb == */
+    /* Four pixels in each 128 bits. The upper half is loaded so that it ends with its last pixel. */
+    const __m256i spread = step == 3 ? _mm256_setr_epi32(0x020100, 0x050403, 0x080706, 0x0B0A09, 0x060504, 0x090807, 0x0C0B0A, 0x0F0E0D)
+                                     : _mm256_setr_epi32(0x020100, 0x060504, 0x0A0908, 0x0E0D0C, 0x020100, 0x060504, 0x0A0908, 0x0E0D0C);
+    const __m256i to_y = colour_weights(red, Y_RED, Y_GREEN, Y_BLUE), to_cb = colour_weights(red, CB_RED, CB_GREEN, CB_BLUE);
+    const __m256i to_cr = colour_weights(red, CR_RED, CR_GREEN, CR_BLUE), woven = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    const int32_t done = count < 32 ? 0 : count & -2;
+    for (int32_t next = 0; next < done; next += 32) {
+        const int32_t x = next < done - 32 ? next : done - 32; /* the last group overlaps */
+        __m256i words[4], first, second;
+        UNROLLED for (int32_t part = 0; part < 4; part++) {
+            const uint8_t *from = pixels + (x + 8 * part) * step;
+            words[part] = _mm256_shuffle_epi8(LOAD_PAIR(from, from + 8 * step - 16), spread);
+        }
+        first = weigh_pixels(words[0], words[1], to_y, Y_BIAS);
+        second = weigh_pixels(words[2], words[3], to_y, Y_BIAS);
+        STORE_256(luma + x, _mm256_permutevar8x32_epi32(_mm256_packus_epi16(first, second), woven));
+        if (coloured) {
+            const __m256i low = IN_ORDER(EVEN_WORDS(words[0], words[1])), high = IN_ORDER(EVEN_WORDS(words[2], words[3]));
+            first = _mm256_packus_epi16(weigh_pixels(low, high, to_cb, C_BIAS), weigh_pixels(low, high, to_cr, C_BIAS));
+            first = _mm256_permutevar8x32_epi32(first, woven);
+            STORE_128(cb + x / 2, _mm256_castsi256_si128(first));
+            STORE_128(cr + x / 2, _mm256_extracti128_si256(first, 1));
+        }
+    }
+    convert_rgb_portable(luma + done, cb + done / 2, cr + done / 2, pixels + done * step, step, red, count - done, coloured);
+
+/* == add_line == */
+    for (int32_t x = 0; x < count; x += 16) {
+        const __m256i earlier = first ? _mm256_set1_epi16(1 << (ROW_BITS - 1)) : LOAD_256(sums + x);
+        STORE_256(sums + x, _mm256_add_epi16(earlier, TIMES_16(widen_16(line + x, 1), (int16_t)weight)));
+    }
+
+/* == round_line == */
+    for (int32_t x = 0; x < count; x += 32) {
+        const __m256i low = _mm256_srli_epi16(LOAD_256(sums + x), ROW_BITS);
+        STORE_256(line + x, IN_ORDER(_mm256_packus_epi16(low, _mm256_srli_epi16(LOAD_256(sums + x + 16), ROW_BITS))));
+    }
+
+/* == resample_line == */
+    const __m256i each_start = _mm256_setr_epi32(0, 0x02020202, 0x04040404, 0x06060606, 0x08080808, 0x0A0A0A0A, 0x0C0C0C0C, 0x0E0E0E0E);
+    if (count < 8) {
+        resample_line_portable(out, line, starts, weights, count, words);
+        return;
+    }
+    for (int32_t next = 0; next < count; next += 8) {
+        const int32_t x = next < count - 8 ? next : count - 8; /* the last group overlaps */
+        __m256i total = _mm256_set1_epi32(1 << (COLUMN_BITS - 1));
+        __m128i narrow;
+        if (words == 1) { /* four pixels lie within 16 bytes */
+            const __m256i own = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(LOAD_128(starts + x)), each_start);
+            const __m256i places = _mm256_add_epi8(_mm256_sub_epi8(own, _mm256_shuffle_epi32(own, 0)), _mm256_set1_epi32(0x03020100));
+            const __m256i values = _mm256_shuffle_epi8(LOAD_PAIR(line + starts[x], line + starts[x + 4]), places);
+            total = _mm256_add_epi32(total, DOT_BYTES(values, LOAD_256(weights + 4 * x)));
+        } else {
+            for (int32_t word = 0; word < words; word++) {
+                const __m256i low = _mm256_castsi128_si256(gather_4(line + 4 * word, starts + x));
+                const __m256i values = _mm256_inserti128_si256(low, gather_4(line + 4 * word, starts + x + 4), 1);
+                total = _mm256_add_epi32(total, DOT_BYTES(values, LOAD_256(weights + 4 * (word * count + x))));
+            }
+        }
+        narrow = _mm_packs_epi32(_mm256_castsi256_si128(total), _mm256_extracti128_si256(total, 1));
+        narrow = _mm_srli_epi16(narrow, COLUMN_BITS);
+        _mm_storel_epi64((__m128i *)(void *)(out + x), _mm_packus_epi16(narrow, narrow));
+    }
+
+/* == weave_lines == */
+    for (int32_t x = 0; x < count; x += 8) {
+        const __m256i below = _mm256_slli_epi32(_mm256_cvtepu16_epi32(LOAD_128(lower + 2 * x)), 16);
+        store_words(out + 4 * x, _mm256_or_si256(_mm256_cvtepu16_epi32(LOAD_128(upper + 2 * x)), below), count - x);
+    }
