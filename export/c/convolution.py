@@ -23,9 +23,11 @@ from sparsight.runtime.convolution.kernels import frames, regions
 from sparsight.runtime.convolution.kernels.records import (
     BOX_FIELDS,
     BUFFER_LENGTH,
+    GREY_STEPS,
     JOB_LENGTH,
     LINES_LENGTH,
     PASS_LENGTH,
+    STEP_LENGTH,
     Scan,
 )
 from sparsight.runtime.convolution.memory import Layout, greatest_pass_sizes, lay_out
@@ -122,19 +124,24 @@ def _tables(program: Program, card: ConvCard) -> str:
     def scaled(pieces: list[tuple[str, int]], times: int) -> list[tuple[str, int]]:
         return [(name, count * times) for name, count in pieces if count]
 
+    def table(name: str, remark: str, *contents: Any) -> str:
+        return f"{text.comment(remark)}\n{text.table(name, *contents)}"
+
     steps = program.step_table
-    described = {
-        "For each step, the STEP columns.": ("step_table", steps, [(name, steps.shape[1]) for name, _ in named]),
-        "The first block of each output group.": ("bound_table", program.bounds, groups),
-        "What each block reads: (input group * kernel + row) * kernel + column.": ("tap_table", program.taps, scaled(blocks, 1)),
-        "For each block, 4 outputs by 4 inputs.": ("weight_table", program.weights, scaled(blocks, GROUP**2), " ALIGNED"),
-        "For each output channel, with the rounding of its shift.": ("bias_table", program.biases, scaled(groups, GROUP)),
-        "For each output channel.": ("shift_table", program.shifts, scaled(groups, GROUP)),
-        "The least logit of each class.": ("own_logits", np.array(list(map(least_logit, card.thresholds)), np.int16)),
-        "The logistic function from LEAST_LOGIT on, in 1 / (1 << SCORE_BITS).": ("score_table", _SCORES),
-        "From one pixel to the next, in each format.": ("pixel_bytes", np.array([0, 1, 2, 3, 4, *(size for number, size in FORMATS.values() if number > 1)], np.uint8)),
-    }  # fmt: skip
-    return "\n\n".join(f"{text.comment(remark)}\n{text.table(*table)}" for remark, table in described.items())  # type: ignore[arg-type]
+    taps = "What each block reads: (input group * kernel + row) * kernel + column."
+    pixel_bytes = [*range(GREY_STEPS + 1), *(size for number, size in FORMATS.values() if number > GREY_STEPS)]
+    tables = [
+        table("step_table", "For each step, the STEP columns.", steps, [(name, STEP_LENGTH) for name, _ in named]),
+        table("bound_table", "The first block of each output group.", program.bounds, groups),
+        table("tap_table", taps, program.taps, scaled(blocks, 1)),
+        table("weight_table", "Blocks of 4 outputs by 4 inputs.", program.weights, scaled(blocks, 16), " ALIGNED"),
+        table("bias_table", "For each channel, with the rounding of its shift.", program.biases, scaled(groups, GROUP)),
+        table("shift_table", "For each channel.", program.shifts, scaled(groups, GROUP)),
+        table("own_logits", "The least of each class.", np.array(list(map(least_logit, card.thresholds)), np.int16)),
+        table("score_table", "The logistic function from LEAST_LOGIT on, in 1 / (1 << SCORE_BITS).", _SCORES),
+        table("pixel_bytes", "From one pixel to the next, in each format.", np.array(pixel_bytes, np.uint8)),
+    ]
+    return "\n\n".join(tables)
 
 
 def _described(model: ConvolutionModel, layout: Layout) -> dict[str, Any]:
