@@ -71,7 +71,7 @@ async function refresh() {
     const fresh = await (await ask("state")).json();
     if (number === refreshes) showState((state = fresh));
   } catch (error) {
-    state = null;
+    $("aside").inert = true;
     setText($("#status"), error.message === REFUSED ? REFUSED : STOPPED);
     $("#status").classList.remove("running");
     $("#pause").hidden = $("#quit").hidden = true;
@@ -81,7 +81,7 @@ async function refresh() {
 async function keepRefreshing() {
   for (;;) {
     await refresh();
-    await sleep(state ? POLL_MS : 4 * POLL_MS);
+    await sleep($("aside").inert ? 4 * POLL_MS : POLL_MS);
   }
 }
 
@@ -212,7 +212,7 @@ function showShapes(shapes) {
 }
 
 function showState({ status, paused, source, lap, figures, channels, can_count, shapes, command, concealed }) {
-  $("main").hidden = $("#quit").hidden = false;
+  $("main").hidden = $("#quit").hidden = $("aside").inert = false;
   setText($("#source"), source + (lap ? `, lap ${lap + 1}` : ""));
   setText($("#status"), STATUSES[status]);
   $("#status").classList.toggle("running", ["playing", "live", "still"].includes(status));

@@ -37,18 +37,18 @@ from sparsight.runtime.tracking.tables import (
 )
 from sparsight.runtime.vectors.subset import I32
 
-WEAK_SHARE = 300  # of the threshold: a box that scores less is no use
+WEAK_SHARE = 256  # of the threshold: a box that scores less is no use
 CONFIRMATIONS = 3  # sightings before a track has an id
 PROBATION_MS = 200  # and the least age, unless its boxes are very sure
 SURE_SHARE = 400  # of the way from the threshold to 1
 CONFIRMING_SHARE = 1024  # of the threshold, that a track's mean score must reach for an id
-SHOWING_SHARE = 700  # and to be shown
+SHOWING_SHARE = 620  # and to be shown
 SCORE_MEMORY_MS = 300
-NEWCOMER_PATIENCE_MS = 150  # without a box, before a track with no id ends
+NEWCOMER_PATIENCE_MS = 200  # without a box, before a track with no id ends
 COASTING_MS = 300  # without a box, before a track is hidden
-PATIENCE_MS = 2500  # and before it ends
+PATIENCE_MS = 4000  # and before it ends
 WEAK_SHOWN_MS = 1000  # with only weak boxes, before a track is hidden
-WEAK_PATIENCE_MS = 4000  # and before it ends
+WEAK_PATIENCE_MS = 5000  # and before it ends
 EDGE_SHARE = 200  # of its box: an unseen track that is this far out of the frame has left
 
 UNTIMED_MS = 100  # between frames that have no times: it suits rates from 5 to 30 a second

@@ -32,14 +32,14 @@ from sparsight.runtime.tracking.tables import (
 from sparsight.runtime.vectors.subset import I32
 
 # Benefits and costs are in the unit of `mismatch`.
-MATCH_BENEFIT = 900
-WEAK_COST = 400  # for a box of score 0, falling to nothing at the threshold
+MATCH_BENEFIT = 830
+WEAK_COST = 320  # for a box of score 0, falling to nothing at the threshold
 SCORE_BENEFIT = 100  # for a box of score 1
-NEWCOMER_COST = 100  # so that a track with no id yet cannot take a box from one that has
+NEWCOMER_COST = 120  # so that a track with no id yet cannot take a box from one that has
 JOLT_MS = 150
 LEAST_BID = 4
 
-DOUBLE_SHARE = 300  # a box that shares this much with one whose odds are so many times better is the same object
+DOUBLE_SHARE = 256  # a box that shares this much with one whose odds are so many times better is the same object
 DOUBLE_ODDS = 3
 DOUBLE = -2  # the owner of such a box
 

@@ -27,21 +27,21 @@ from sparsight.runtime.tracking.tables import (
 )
 from sparsight.runtime.vectors.subset import I32
 
-BOX_VARIANCE = 60  # of a sure box's centre
+BOX_VARIANCE = 55  # of a sure box's centre
 WEAK_VARIANCE = 120  # added for a box of score 0
-HEIGHT_VARIANCE = 400
-WIDTH_VARIANCE = 3400
-SIZE_DRIFT = 154  # the share of a track's doubt about its place that applies to its size
-FIRST_SPEED_VARIANCE = 50000
-ACCELERATION = 4800  # the variance that a speed gains in a second
+HEIGHT_VARIANCE = 600
+WIDTH_VARIANCE = 3000
+SIZE_DRIFT = 100  # the share of a track's doubt about its place that applies to its size
+FIRST_SPEED_VARIANCE = 60000
+ACCELERATION = 3500  # the variance that a speed gains in a second
 WANDERING = 200  # and that a place gains
-SWERVE_FROM = 3000  # a share of the expected variance; what two surprises have in common beyond it is a swerve
+SWERVE_FROM = 1800  # a share of the expected variance; what two surprises have in common beyond it is a swerve
 SWERVE = 500  # the share of it that is added to a track's doubt
 SWERVE_MS = 40  # how long before its last box a swerve is taken to have begun
-BRAKING = 300  # the share of its speed that an unseen track loses in a second
-TAIL_WIDTH = 256  # errors follow Student's t, which forgives a rare large one
+BRAKING = 200  # the share of its speed that an unseen track loses in a second
+TAIL_WIDTH = 220  # errors follow Student's t, which forgives a rare large one
 TAIL_COST = 4096
-DOUBT_COST = 1024
+DOUBT_COST = 900
 
 MAX_SPEED = 1 << 21
 MAX_SPEED_GAIN = 64 * WHOLE

@@ -98,7 +98,8 @@ def test_the_front_and_the_threshold_work_while_paused(tab, fixed_run, clip):
 def test_drawn_shapes_count_and_their_command_runs(tab, fixed_run, clip, tmp_path):
     with demo_at(fixed_run, "--source", clip) as (_, url):
         tab.goto(url)
-        tab.get_by_placeholder("Name").press_sequentially("<b>q's door")
+        tab.get_by_placeholder("Name").click()
+        tab.keyboard.type("<b>q's door")
         button(tab, "Draw a line").click()
         tab.mouse.move(*on_screen(tab, 170, 10))
         tab.mouse.down()
