@@ -82,10 +82,8 @@ def run_study(
     for scenario, plan in zip(study.scenarios, plans, strict=True):
         first = next(iter(scenario.methods.values()))
         crops = as_crops(scenario.data, first.object_class)
-        data = {
-            features: prepare(crops, first, features)
-            for features in {one.features for one in scenario.methods.values()}
-        }
+        kinds = {settings.features: settings for settings in scenario.methods.values()}
+        data = {features: prepare(crops, settings) for features, settings in kinds.items()}
         work += [
             (data[scenario.methods.get(method, first).features], *planned) for (method, _), planned in plan.items()
         ]

@@ -83,7 +83,7 @@ def _labelled(given: PathLike | Crops | Scenes, settings: DetectorSettings) -> t
         given = read_scenes(given) if is_annotated(given) else read_crops(given, single_class=True)
     if isinstance(given, Scenes):
         return given.one_class(settings.object_class), False
-    if settings.object_class in given.names and len(given.names) == 2:
+    if len(given.names) == 2:
         given = given.with_object(settings.object_class)
     return Scenes(crop_scenes(given, settings.margin), given.names[-1:]), True
 

@@ -27,7 +27,6 @@ from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.models import store
 from sparsight.runtime.models.archive import RUN_FILE, Member, Run, RunInfo
 from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
-from sparsight.runtime.windows.features import Features
 from sparsight.runtime.windows.network import Network
 
 Watcher = Callable[[Run, int], None]  # told of each checkpoint, and of the last generation's number
@@ -211,9 +210,13 @@ def stored_run(
     return run if folder.resuming else None, settings
 
 
-def prepare(crops: Crops, settings: Settings, features: Features | None = None) -> Splits:
-    chosen = crops if settings.object_class is None else crops.with_object(settings.object_class)
-    return split(chosen, features or settings.features, settings.split_seed)
+def prepare(crops: Crops, settings: Settings, card: ClassifierCard | None = None) -> Splits:
+    """`card` is that of a model to go on from, which has settled the features and which class is the object."""
+    features = card.features if card else settings.features
+    settled = card.labels[1] if card and len(card.labels) == 2 and set(card.labels) == set(crops.names) else None
+    if settings.object_class or features.task != "identity":
+        crops = crops.with_object(settings.object_class or settled)
+    return split(crops, features, settings.split_seed)
 
 
 def search(
@@ -237,7 +240,7 @@ def search(
         find_board(settings.target)
     card = start.card if start else classifiers(stored)[0].card if stored else None
     with spreading(jobs) as spread:
-        splits = data if isinstance(data, Splits) else prepare(data, settings, card.features if card else None)
+        splits = data if isinstance(data, Splits) else prepare(data, settings, card)
         require(
             not start or start.card.labels == splits.names,
             "the data's classes are not those of the model to start from",
