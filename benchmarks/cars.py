@@ -157,7 +157,7 @@ def kitti(data, _):
         [scene for scene in scenes if scene.split == "train"]
     )
     detectors = {"HOG + SVM": rival} | {
-        f"car, {backend}": ours(sparsight.load_model("car"), backend) for backend in ("numba", "c")
+        f"car-cascade, {backend}": ours(sparsight.load_model("car-cascade"), backend) for backend in ("numba", "c")
     }
     times, rows = (
         fastest(
@@ -181,7 +181,7 @@ def kitti(data, _):
             }
         )
     print_table(f"{len(test)} KITTI test frames: AP at IoU 0.5 over 40 recall points, from 25 px", rows)
-    model = sparsight.load_model("car")
+    model = sparsight.load_model("car-cascade")
     first = NumbaScanner(model.with_card(stages=model.card.stages[:1]))
     hits = (first.hits(scene.grey(), Limits(model.card.min_size)).boxes[:, 1:].astype(float) for scene in test)
     kept = [ious(scene.boxes, boxes).max(axis=1, initial=0) >= 0.5 for scene, boxes in zip(test, hits, strict=True)]
@@ -248,7 +248,9 @@ def clips(data, _):
     for path in sorted((data / "cars/videos").iterdir()):
         lines = [
             json.loads(line)
-            for line in run_command("demo", "car", "--source", path, "--band", "56%:62%", "--json")[2].splitlines()
+            for line in run_command("demo", "car-cascade", "--source", path, "--band", "56%:62%", "--json")[
+                2
+            ].splitlines()
         ]
         near = Counter(
             track for line in lines for track, box in zip(line["tracks"], line["boxes"], strict=True) if box[3] >= 45

@@ -34,7 +34,7 @@ optimize crops.npz -o run --generations 20 --restart
 front run
 report run
 select run -o model --force
-evaluate model crops.npz -o plots
+evaluate model crops.npz -o plots --force
 export model -o out --force
 export face -o face --force
 measure model

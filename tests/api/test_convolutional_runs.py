@@ -1,12 +1,15 @@
 """A run of convolutional detectors answers the same commands as any other."""
 
+import json
+
+import cv2
 import msgspec
 import pytest
-from random_networks import random_card, random_network
+from random_networks import random_card, random_network, random_picture
 from support import refusal, run, run_json
 
 import sparsight
-from sparsight import Run
+from sparsight import Run, SparsightError
 from sparsight.optimizer.search.checkpoint import Entry, History
 from sparsight.runtime.convolution.model import ConvolutionModel
 from sparsight.runtime.models.archive import Member, RunInfo
@@ -62,3 +65,42 @@ def test_front_and_report_name_the_error(folder):
     run("report", folder)
     report = (folder / "report.html").read_text()
     assert report.count("sparsight select . --id") == 4 and "Hypervolume" in report and "Live blocks" in report
+
+
+@pytest.fixture(scope="module")
+def annotated(tmp_path_factory):
+    """Colour pictures whose truth is a model's own best boxes. The data numbers and spells the classes otherwise."""
+    root, images, marks = tmp_path_factory.mktemp("annotated"), [], []
+    model = ConvolutionModel(random_network(0, 3), random_card(3))
+    for number in range(4):
+        cv2.imwrite(str(root / f"{number}.png"), picture := random_picture(number, 160, 120))
+        images.append({"id": number, "file_name": f"{number}.png"})
+        found = sparsight.Detector(model).detect(picture, 0)
+        marks += [
+            {"image_id": number, "category_id": 9 - kind, "bbox": box}
+            for box, kind in zip(found.xywh.tolist(), found.class_id.tolist(), strict=True)
+            if kind < 2
+        ]
+    names = [{"id": 7, "name": "tram"}, {"id": 8, "name": "Class 1"}, {"id": 9, "name": "CLASS 0"}]
+    marks.append({"image_id": 0, "category_id": 7, "bbox": [5, 5, 20, 20]})
+    (root / "annotations.json").write_text(json.dumps({"images": images, "annotations": marks, "categories": names}))
+    return model, root
+
+
+def test_evaluate_matches_classes_by_name_and_sees_colour(annotated, tmp_path):
+    model, data = annotated
+    results = sparsight.evaluate(model, data, tmp_path)
+    assert {name: row["ap"] for name, row in results["classes"].items()} == {"class 0": 1, "class 1": 1}
+    assert results["ap"] == 1 and results["classes_not_scored"] == ["class 2", "tram"]
+    assert list(sparsight.evaluate(model, data, object_class="class 1")["classes"]) == ["class 1"]
+    assert all(cv2.imread(str(tmp_path / name)).std() > 5 for name in ("curves.png", "worst.png"))
+    with pytest.raises(SparsightError, match="are not the model's"):
+        sparsight.evaluate(model.with_card(classes=("a", "b", "c")), data)
+
+
+def test_a_model_of_one_class_is_scored_on_its_own(annotated):
+    model, data = ConvolutionModel(random_network(), random_card(classes=1)), annotated[1]
+    assert sparsight.evaluate(model.with_card(classes=("tram",)), data)["objects"] == 1
+    with pytest.raises(SparsightError, match="--class"):
+        sparsight.evaluate(unnamed := model.with_card(classes=("object",)), data)
+    assert sparsight.evaluate(unnamed, data, object_class="tram")["objects"] == 1

@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import cv2
@@ -63,8 +64,8 @@ def test_a_detector_is_trained_for_a_new_object(task, signs, tmp_path):
 
 
 @needs("cc")
-def test_crops_and_backgrounds_train_too_and_resume_after_a_stage(tmp_path):
-    rng, tasks = np.random.default_rng(1), []
+def test_crops_and_backgrounds_train_too_and_resume_wherever_they_stop(tmp_path):
+    rng = np.random.default_rng(1)
     crops = [
         image[y : y + side, x : x + side]
         for image, boxes in (sign_scene(rng) for _ in range(40))
@@ -79,21 +80,30 @@ def test_crops_and_backgrounds_train_too_and_resume_after_a_stage(tmp_path):
     with pytest.raises(SparsightError, match="--negatives"):
         sparsight.train_detector(data, tmp_path / "run", **options)
 
-    def interrupt(task, _):
-        if task.startswith("stage 3"):
-            raise KeyboardInterrupt
+    def train(until="the end", **given):
+        """The progress that it reported, up to a Ctrl-C."""
+        reports = []
 
-    with pytest.raises(KeyboardInterrupt):
-        sparsight.train_detector(data, tmp_path / "run", negatives=tmp_path, progress=interrupt, **options)
-    sparsight.train_detector(
-        data, tmp_path / "run", negatives=tmp_path, progress=lambda task, _: tasks.append(task), **options
-    )
+        def progress(task, share):
+            reports.append((task, share))
+            if task.startswith(until) and share > 0:
+                raise KeyboardInterrupt
+
+        with contextlib.suppress(KeyboardInterrupt):
+            sparsight.train_detector(data, tmp_path / "run", negatives=tmp_path, progress=progress, **given)
+        assert all(0 <= share <= 1 for _, share in reports)
+        return reports
+
+    train("stage 3", margin=0.01, **options)
+    assert "has not finished" in refusal("select", tmp_path / "run", "-o", tmp_path / "model")
+    second = train("choosing", force=True)
+    assert second[0][0].startswith("stage 3") and train()[0] == second[-1] and not train(force=True)
     image, boxes = sign_scene(rng)
     found, in_c = (
         Detector(sparsight.select(Run.load(tmp_path / "run"), max_latency_ns=1e12), backend).detect(image, 0)
         for backend in ("numba", "c")
     )
-    assert tasks[0].startswith("stage 3") and found.rows() == in_c.rows()
+    assert found.rows() == in_c.rows()
     assert (match(Scene(image, as_boxes(boxes)), found.xywh[:3], found.score[:3]).found_at > 0).any()
 
 
@@ -125,7 +135,7 @@ def test_crops_of_two_classes_need_no_other_backgrounds(tmp_path):
     assert np.concatenate([one.found_at > 0 for one in matched]).mean() >= 0.8
 
 
-@pytest.mark.parametrize("name", ["face-tiny", "car"])
+@pytest.mark.parametrize("name", ["face-cascade", "car-cascade"])
 def test_mined_windows_are_those_the_scan_accepts_and_none_is_ignored(name):
     import msgspec
 

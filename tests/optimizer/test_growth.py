@@ -98,7 +98,7 @@ def test_photographs_are_enrolled_and_their_faults_named_first(tmp_path):
     sparsight.select(tmp_path / "run").save(tmp_path / "people.sparsight")
     assert not sparsight.load_model(tmp_path / "people.sparsight").card.features.slopes
     both = np.hstack([photograph(person, np.random.default_rng(5)) for person in (0, 1)])
-    found = Detector.load("face").detect(both)
+    found = Detector.load("face-cascade").detect(both)
     assert Identifier.load(tmp_path / "people.sparsight").names(both, found[found.xywh[:, 0].argsort()], 0) == [
         "plain",
         "bearded",
