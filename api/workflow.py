@@ -45,7 +45,7 @@ def optimize(
 
     first = None if start is None else cast("ClassifierModel", as_model(start))
     require(not (first and first.scans_frames), "a search starts from a classifier, and this model is a detector")
-    people = photos or (first and first.card.features.task == "identity")
+    people = photos or (first and first.card.features.names_people)
     crops = _faces_of(data, photos) if people else as_crops(data, settings.get("object_class"))
     with connected(scheduler) as cluster:
         return search(
@@ -148,14 +148,6 @@ def select(
     return run.model(select_member(run, budget, id))
 
 
-def configured(
-    model: Model, hardware: str | None, precision: str | None, frame: Any = None, min_size: int | None = None
-) -> Model:  # GOING
-    return model.configured(
-        hardware=hardware, precision=precision, frame=frame if model.scans_frames else None, min_size=min_size
-    )
-
-
 def measure(
     model: Model | PathLike,
     target: str = "host",
@@ -169,12 +161,11 @@ def measure(
 
     `frame` is a detector's frame or a classifier's region.
     """
-    from sparsight.export.probes import photograph
     from sparsight.export.targets import measure as measuring
     from sparsight.export.targets.boards import find_board
 
     model = as_model(model).configured(hardware=hardware, precision=precision)
-    picture = photograph(frame or model.usual_size, Path(image) if image else None) if image or frame else None
+    picture = measuring.picture_for(model, frame, Path(image) if image else None) if image or frame else None
     return measuring.measure(model, find_board(target), picture)
 
 

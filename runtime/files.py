@@ -8,6 +8,7 @@ import secrets
 import shutil
 import tempfile
 import tomllib
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -146,9 +147,20 @@ def read_text(path: Path) -> str:
         raise SparsightError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
+def _odd_character(text: str, message: str) -> str:
+    """Editors and web pages put in spaces and quotes that look like the plain ones."""
+    place = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    odd = (one for one in line if not one.isascii() and unicodedata.category(one) in ("Zs", "Cf", "Pi", "Pf", "Pd"))
+    return next((f"; that line has a {unicodedata.name(one).lower()}, so type it again" for one in odd), "")
+
+
 def read_toml(path: Path, kind: type[Content]) -> Content:
+    text = read_text(path)
     try:
-        return msgspec.convert(tomllib.loads(read_text(path)), kind)
+        return msgspec.convert(tomllib.loads(text), kind)
+    except tomllib.TOMLDecodeError as error:
+        raise SparsightError(f"{path}: {error}{_odd_character(text, str(error))}") from error
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise SparsightError(f"{path}: {str(error).replace('`$.', '`')}") from error
 

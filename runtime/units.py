@@ -1,13 +1,13 @@
 """Quantities as people write them."""
 
 import re
+import unicodedata
 
 from sparsight.runtime.errors import SparsightError, require
 
 _TIMES = {
     "ns": 1.0,
     "us": 1e3,
-    "\u00b5s": 1e3,
     "\u03bcs": 1e3,
     "ms": 1e6,
     "s": 1e9,
@@ -16,11 +16,18 @@ _TIMES = {
     "h": 3.6e12,
 }
 _BYTES = {"": 1.0, "b": 1.0, "k": 1e3, "kb": 1e3, "kib": 1024.0, "mb": 1e6, "mib": 1024.0**2}
+_LOOK_ALIKES = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u2212\u2013\u00d7", '\'\'"""--x')
 _COUNTS = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 
 
+def typed(text: str) -> str:
+    """What was meant, from text that a keyboard, an editor or a web page has given odd spaces, quotes or digits."""
+    plain = unicodedata.normalize("NFKC", text).translate(_LOOK_ALIKES)
+    return "".join(one for one in plain if unicodedata.category(one) != "Cf").strip()
+
+
 def _parse(text: str, units: dict[str, float], example: str) -> float:
-    parts = re.fullmatch(r"\s*(\d{1,15}\.?\d*(?:e-?\d{1,2})?|\.\d+)\s*(\S*)\s*", text.lower())
+    parts = re.fullmatch(r"\s*(\d{1,15}\.?\d*(?:e-?\d{1,2})?|\.\d+)\s*(\S*)\s*", typed(text).lower())
     if parts is None or parts[2] not in units:
         raise SparsightError(f"cannot read {text!r}; write it like {example}")
     return float(parts[1]) * units[parts[2]]
@@ -50,7 +57,7 @@ def parse_share(text: str) -> float:
 
 
 def parse_size(text: str) -> tuple[int, int]:
-    parts = re.fullmatch(r"([1-9]\d{0,4})x([1-9]\d{0,4})", text.strip().lower())
+    parts = re.fullmatch(r"([1-9]\d{0,4}) *x *([1-9]\d{0,4})", typed(text).lower())
     if parts is None or max(int(parts[1]), int(parts[2])) > 8192:
         raise SparsightError(f"cannot read the size {text!r}; write it like 640x480, with sides up to 8192")
     return int(parts[1]), int(parts[2])

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,7 +17,7 @@ def quantity(parser: Any, metavar: str, description: str) -> Any:
 def parse_band(text: str | None) -> tuple[float, float] | None:
     if text is None:
         return None
-    top, colon, bottom = text.partition(":")
+    top, colon, bottom = units.typed(text).partition(":")
     if not colon:
         raise SparsightError(f"cannot read the band {text!r}; write it like 45%:60%")
     return units.parse_share(top), units.parse_share(bottom)
@@ -67,30 +68,19 @@ Settings = Annotated[
 ]
 
 
+_OWN_OPTIONS = "data run jobs time_limit force restart watch progress negatives validation photos start scheduler"
+
+
 def with_settings(named: dict[str, Any], assignments: list[str] | None) -> dict[str, Any]:
     import tomllib
 
     for assignment in assignments or ():
         key, _, value = assignment.partition("=")
-        key = key.strip().replace("-", "_")
-        if key in (
-            "data",
-            "run",
-            "jobs",
-            "time_limit",
-            "force",
-            "restart",
-            "watch",
-            "progress",
-            "negatives",
-            "validation",
-            "photos",
-            "start",
-            "scheduler",
-        ):
+        key = units.typed(key).replace("-", "_")
+        if key in _OWN_OPTIONS.split():
             raise SparsightError(f"{key} is no setting; it has its own option")
-        try:
-            named[key] = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            named[key] = value
+        named[key] = value.strip()
+        for spelling in units.typed(value), value:  # the user's own text goes last, so it stands wherever it is valid
+            with contextlib.suppress(tomllib.TOMLDecodeError):
+                named[key] = tomllib.loads(f"value = {spelling}")["value"]
     return named

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +16,7 @@ from sparsight.runtime.files import is_hidden, is_run_file
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 SET_ASIDE = "previous-"
-VIEWS = ("front.png", "report.html")  # made from a run, so they go where it goes
+VIEWS = ("front.png", "report.html", "mistakes.png")  # made from a run, so they go where it goes
 
 
 @contextmanager
@@ -36,6 +36,16 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def set_aside(folder: Path, files: Iterable[Path]) -> None:
+    """Move earlier work into a new sub-folder."""
+    places = (folder / f"{SET_ASIDE}{number}" for number in itertools.count(1))
+    aside = next(place for place in places if not place.exists())
+    aside.mkdir()
+    for file in files:
+        file.rename(aside / file.name)
+    logging.getLogger("sparsight").warning("Starting again. The earlier work is now in %s", aside)
 
 
 class RunFolder:
@@ -94,14 +104,5 @@ class RunFolder:
         with exclusive(self.path):
             if not self.resuming and self._run_files():
                 self.require_same(False, "that another process has just made")
-                self._set_aside()
+                set_aside(self.path, [file for file in self._files() if is_run_file(file) or file.name in VIEWS])
             yield
-
-    def _set_aside(self) -> None:
-        places = (self.path / f"{SET_ASIDE}{number}" for number in itertools.count(1))
-        aside = next(place for place in places if not place.exists())
-        aside.mkdir()
-        for file in self._files():
-            if is_run_file(file) or file.name in VIEWS:
-                file.rename(aside / file.name)
-        logging.getLogger("sparsight").warning("Starting again. The earlier run is now %s", aside)

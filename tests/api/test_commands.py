@@ -10,6 +10,8 @@ import pytest
 from support import ROOT, lfw_crops, needs, portrait, refusal, run, run_json, write_folders
 
 import sparsight
+from sparsight.commands.options import with_settings
+from sparsight.runtime import units
 from sparsight.runtime.detections import ious
 
 
@@ -75,7 +77,7 @@ def test_export_is_byte_stable_and_replaces_nothing_unasked(model_file, tmp_path
 
 
 def test_all_works_without_a_compiler(folders, tmp_path):
-    bare = {"env": os.environ | {"PATH": "", "CC": ""}}
+    bare = {"env": os.environ | {"PATH": "", "CC": "no-such-compiler"}}
     assert (
         "timed through numba"
         in run("optimize", folders, "-o", tmp_path / "run", "--generations", 2, "--population", 4, **bare).stdout
@@ -97,7 +99,7 @@ def test_mistakes_get_one_message(folders, model_file, tmp_path):
     assert "empty has no images" in refusal("optimize", data, "-o", tmp_path / "run")
     (tmp_path / "cut").write_bytes(model_file.read_bytes()[:-40])
     assert "damaged" in refusal("detect", tmp_path / "cut", folders)
-    assert "bundled models are car, face, face-tiny" in refusal("detect", "faces", folders)
+    assert "face-cascade" in refusal("detect", "faces", folders)
     assert "cost" in refusal("optimize", folders, "-o", tmp_path / "run", "--cost", "speed")
     assert "unknown target" in refusal("optimize", folders, "-o", tmp_path / "run", "--target", "z80")
     assert "2us" in refusal("select", folders, "-o", tmp_path / "m", "--max-latency", "2")
@@ -107,7 +109,9 @@ def test_mistakes_get_one_message(folders, model_file, tmp_path):
 def test_detect_and_evaluate_keep_the_contract(model_file, folders, tmp_path):
     cv2.imwrite(str(tmp_path / "photo.png"), portrait())
     (line,) = run_json("detect", "face", tmp_path / "photo.png")
-    assert set(line) == {"source", "frame", "boxes"} and len(line["boxes"]) == 1 and len(line["boxes"][0]) == 5
+    assert (
+        set(line) == {"source", "frame", "boxes", "labels"} and len(line["boxes"]) == 1 and len(line["boxes"][0]) == 5
+    )
     (results,) = run_json("evaluate", model_file, folders, "-o", tmp_path)
     assert (
         results["samples"] == 200 and results["error"] < 0.1 < 0.9 < results["auc"] and (tmp_path / "roc.png").exists()
@@ -158,3 +162,12 @@ def test_the_reference_names_every_command_and_option():
             if word not in reference
         ]
         assert not missing, (name, missing)
+
+
+def test_pasted_spaces_and_quotes_are_read_or_named(tmp_path):
+    assert units.parse_time("\u200b2\u00a0\u00b5s\u202f") == 2000 and units.parse_size("640 \u00d7 480") == (640, 480)
+    given = ["epochs\u00a0=\u00a05", "method=\u201ctm\u201d", "data_terms=Ann\u2019s"]
+    assert with_settings({}, given) == {"epochs": 5, "method": "tm", "data_terms": "Ann\u2019s"}
+    (tmp_path / "study.toml").write_text("# \u201cfine\u201d\ntrials =\u00a03\n")
+    with pytest.raises(sparsight.SparsightError, match=r"line 2.*no-break space"):
+        sparsight.study(tmp_path / "study.toml", tmp_path / "out")

@@ -9,14 +9,13 @@ import numpy as np
 from sparsight.optimizer.search.archive import Point
 from sparsight.optimizer.search.selection import survivors
 from sparsight.optimizer.windows.cascades.samples import Rng
-from sparsight.optimizer.windows.cascades.settings import DetectorSettings, recipes
+from sparsight.optimizer.windows.cascades.settings import TASKS, DetectorSettings, recipes
 from sparsight.optimizer.windows.cascades.stages import MISS_RATES, Candidate, level_of
 from sparsight.runtime.models.base import Fraction
 from sparsight.runtime.windows.cascade import CascadeCard, Stage
 
 LEVEL_RATIOS = (1.1, 1.15, 1.2, 1.26, 1.33, 1.41)
 CARRIES = (0, 4, 8, 12, 16)
-GROUPINGS = {"face": ((5, 8), (6, 8), (7, 8)), "car": ((6, 12), (7, 12), (8, 12), (8, 10), (9, 10))}
 CROP_GROUPING = (8, 6)  # crops never overlap, so they cannot show that a looser one finds more than doubles
 
 
@@ -47,7 +46,7 @@ class Space:
     ) -> None:
         self._card, self._fronts, plan = card, fronts, recipes(settings)
         self._ratios = (settings.level_ratio,) if settings.level_ratio else LEVEL_RATIOS
-        self._groupings = (CROP_GROUPING,) if only_crops else GROUPINGS[card.geometry.task]
+        self._groupings = (CROP_GROUPING,) if only_crops else TASKS[settings.task].overlaps
         self.counts = {
             "ratio": len(self._ratios),
             "carry": len(CARRIES),

@@ -13,6 +13,7 @@ from sparsight.optimizer.data.scenes import Scene, share_inside
 from sparsight.optimizer.threads import Spread
 from sparsight.optimizer.windows.cascades.corpus import Portion
 from sparsight.optimizer.windows.cascades.samples import Rng, degrade, noise_field
+from sparsight.optimizer.windows.cascades.settings import TASKS
 from sparsight.runtime.detections import Boxes, ious
 from sparsight.runtime.vectors.subset import I32, U8
 from sparsight.runtime.windows.cascade import CascadeModel, Geometry
@@ -44,8 +45,8 @@ CHUNK = 64  # images between looks at the count
 
 def _varied(scene: Scene, geometry: Geometry, rng: Rng, noise: U8) -> Scene:
     """The same scene as another camera might show it, so that each visit yields new windows."""
-    image = scene.grey()
-    if len(scene.boxes) + len(scene.ignore) == 0 and geometry.task == "face":
+    image, streets = scene.grey(), TASKS[geometry.task].in_streets
+    if len(scene.boxes) + len(scene.ignore) == 0 and not streets:
         image = np.rot90(image, int(rng.choice([0, 0, 1, 2, 3])))
         if rng.random() < 0.3:
             turn = cv2.getRotationMatrix2D((image.shape[1] / 2, image.shape[0] / 2), rng.uniform(-45, 45), 1)
@@ -53,15 +54,15 @@ def _varied(scene: Scene, geometry: Geometry, rng: Rng, noise: U8) -> Scene:
                 cv2.warpAffine(np.ascontiguousarray(image), turn, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
             )
         image = 255 - image if rng.random() < 0.25 else image
-    scene, cars = Scene(image, scene.boxes, scene.ignore), geometry.task == "car"
+    scene = Scene(image, scene.boxes, scene.ignore)
     if rng.random() < 0.5:
         scene = scene.flipped(0)
-    if cars and rng.random() < 0.3:
+    if streets and rng.random() < 0.3:
         scene = scene.flipped(1)
     image = scene.grey()
     # Small pictures are enlarged most: then parts of an object are seen, as they are in a large one.
     scales = np.full(2, math.exp(rng.uniform(0, 1.2 if max(image.shape) < 128 else 0.6)))
-    if cars and rng.random() < 0.5:  # stretched streets streak, as they do at speed
+    if streets and rng.random() < 0.5:  # stretched streets streak, as they do at speed
         scales[0] *= math.exp(rng.uniform(-0.3, 0.9))
     scales *= min(MAX_SIDE / (scales * image.shape[::-1]).max(), 1)
     size = np.maximum(np.rint(scales * image.shape[::-1]), 1).astype(int).tolist()

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from sparsight.optimizer.threads import Spread
 from sparsight.optimizer.windows.cascades.corpus import Portion
+from sparsight.optimizer.windows.cascades.settings import TASKS
 from sparsight.runtime.detections import Boxes
 from sparsight.runtime.vectors.rows import ORIENTATIONS
 from sparsight.runtime.vectors.subset import F32, U8
 from sparsight.runtime.windows.cascade import Geometry
 from sparsight.runtime.windows.features import FaceFeatures
-from sparsight.runtime.windows.kernels.maps import CONTRAST_HALO
 from sparsight.runtime.windows.scanning import make_workspace, view_map
 
 Rng = np.random.Generator
@@ -90,14 +90,14 @@ class Painter:
 
     def _poses(self, boxes: Boxes, rng: Rng) -> tuple[NDArray[np.float64], F32]:
         """For each object: the matrix from offsets in a window's pixels to the patch, and its targets."""
-        geometry, count, upright = self.geometry, len(boxes), self.geometry.task == "car"
+        geometry, count = self.geometry, len(boxes)
         own = np.log(boxes[:, 2] / boxes[:, 3])
         nearest = np.abs((own + rng.uniform(-0.12, 0.12, count))[:, None] - np.log(self.aspects)).argmin(axis=1)
         aspect = np.log(self.aspects)[nearest] + rng.uniform(-0.07, 0.07, count)
         side = np.sqrt(boxes[:, 2] * boxes[:, 3]) * np.exp(rng.uniform(-SCALE_JITTER, SCALE_JITTER, count))
         size = side[:, None] * np.exp(np.outer(aspect, [0.5, -0.5]))
         shift = rng.uniform(*self.shifts, (count, 2)) * geometry.cell
-        roll = np.radians(rng.normal(0, 1.5 if upright else 5, count))
+        roll = np.radians(rng.normal(0, TASKS[geometry.task].roll_degrees, count))
         scales = size / geometry.box
         scales[:, 0] *= rng.choice([-1, 1], count) if self.mirror else 1
         linear = (
@@ -112,7 +112,7 @@ class Painter:
 
     def _sheet(self, patches: list[Patch], rng: Rng) -> tuple[U8, F32]:
         geometry = self.geometry
-        halo = CONTRAST_HALO if geometry.task == "face" else 1  # in cells
+        halo = geometry.map.halo  # in cells
         cells = np.add(geometry.window, 2 * halo)
         width, height = (cells * geometry.cell * DETAIL).tolist()
         poses, targets = self._poses(np.array([patch.box for patch in patches]), rng)

@@ -11,7 +11,7 @@ from sparsight.optimizer.threads import Spread
 from sparsight.optimizer.windows.cascades.corpus import Corpus
 from sparsight.optimizer.windows.cascades.mining import Miner
 from sparsight.optimizer.windows.cascades.samples import Painter, Patch, Rng, disturb_cells
-from sparsight.optimizer.windows.cascades.settings import DetectorSettings, Recipe
+from sparsight.optimizer.windows.cascades.settings import TASKS, DetectorSettings, Recipe
 from sparsight.optimizer.windows.training.adam import Learner
 from sparsight.optimizer.windows.training.calibration import calibrate
 from sparsight.optimizer.windows.training.tiles import Tiles, tiles_with_targets
@@ -29,7 +29,6 @@ from sparsight.runtime.windows.scorers import network_scores
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
 RATE = 0.004
-DECAYS = {"face": 0.02, "car": 0.1}
 MISS_RATES = (0.002, 0.004, 0.007, 0.01, 0.015, 0.02, 0.03, 0.045, 0.065, 0.09, 0.13, 0.18, 0.25)
 # Held-out crops are easier than objects in whole images, so thresholds from crops alone stay below even odds.
 CROP_CEILINGS = SCORE_ONE * (np.log(MISS_RATES) - 0.7)
@@ -101,14 +100,15 @@ class StageTrainer:
             recipe.passes * 1e6 * settings.effort,
         )
         zero, shape = (FaceFeatures.zero, FaceFeatures.shape) if equalised else (geometry.zero, geometry.shape)
-        outputs = MAX_OUTPUTS if last and (geometry.task == "car" or len(self.card.aspects) > 1) else 1
+        task = TASKS[geometry.task]
+        outputs = MAX_OUTPUTS if last and (task.in_streets or len(self.card.aspects) > 1) else 1
         # A coarse stage answers for all the finer windows that its survivors become.
         painter = Painter(geometry, self.card.aspects, settings.mirror, (-0.55, recipe.stride - 0.45), equalised)
         held_out, _ = painter.windows(self.patches[1], min(HELD_OUT_WINDOWS, count), rng, self.spread)
-        learner = Learner(stage_network(recipe, shape, outputs, rng), rng, DECAYS[geometry.task])
+        learner = Learner(stage_network(recipe, shape, outputs, rng), rng, task.weight_decay)
 
-        def report(task: str) -> Callable[[float], None]:
-            return lambda share: self.progress(f"stage {number}: {task}", share)
+        def report(doing: str) -> Callable[[float], None]:
+            return lambda share: self.progress(f"stage {number}: {doing}", share)
 
         def mine(stages: Sequence[Stage], wanted: int) -> U8:
             miner = Miner(geometry, self.card.aspects, self.detector(stages) if stages else None, equalised)
@@ -117,7 +117,7 @@ class StageTrainer:
         def fresh_tiles(negatives: U8) -> Tiles:
             report("drawing objects")(0)
             positives, targets = painter.windows(self.patches[0], count, rng, self.spread)
-            if geometry.task == "car" and not equalised:
+            if task.in_streets and not equalised:
                 positives, negatives = (
                     disturb_cells(positives, shape, negatives, rng),
                     disturb_cells(negatives, shape, None, rng),

@@ -18,7 +18,7 @@ from sparsight.optimizer.threads import spreading
 from sparsight.optimizer.windows.cascades.assembly import OFFSPRING, Assembled, Space, mining_choice, offspring
 from sparsight.optimizer.windows.cascades.corpus import Corpus, gather
 from sparsight.optimizer.windows.cascades.samples import patches_of
-from sparsight.optimizer.windows.cascades.settings import DetectorSettings, choose_geometry, recipes
+from sparsight.optimizer.windows.cascades.settings import TASKS, DetectorSettings, choose_geometry, recipes
 from sparsight.optimizer.windows.cascades.stages import Candidate, Progress, StageTrainer, level_of
 from sparsight.optimizer.windows.cascades.trial import Trial
 from sparsight.runtime.errors import require
@@ -61,7 +61,7 @@ def _base_card(corpus: Corpus, settings: DetectorSettings) -> CascadeCard:
         stages=(),
         label=corpus.label,
         aspects=aspects,
-        min_size=settings.min_size or (20 if settings.task == "face" else 25),
+        min_size=settings.min_size or TASKS[settings.task].min_size,
         pixels_per_hit=128 if settings.tiny else 32,
         frame=settings.usual_frame,
         origin=f"cascade trained on data {corpus.digest} with seed {settings.seed}",
@@ -79,10 +79,14 @@ def _search(trainer: StageTrainer, state: _Checkpoint, folder: Path) -> Run:
     space = Space(trainer.card, state.fronts, settings, corpus.only_crops)
     require(all(space.holds(one.genes) for one in state.tried), f"{folder / STAGES_FILE} is damaged")
     tries = max(round((HOST_TRIES if settings.target == "host" else TARGET_TRIES) * min(settings.effort, 2)), MIN_TRIES)
-    first = CascadeModel.from_pool(trainer.pool, space.card(space.start))
+
+    def built(card: CascadeCard) -> CascadeModel:
+        return test.with_room_for_hits(CascadeModel.from_pool(trainer.pool, card))
+
+    first = built(space.card(space.start))
     while children := offspring(space, state.tried, min(OFFSPRING, tries - len(state.tried)), settings.seed):
         trainer.progress("choosing stages and thresholds", len(state.tried) / tries)
-        models = [CascadeModel.from_pool(trainer.pool, space.card(genes)) for genes in children]
+        models = [built(space.card(genes)) for genes in children]
         estimates = costs.estimates(models, (first, state.tried[0].cost) if state.tried else None)
         for genes, model, cost in zip(children, models, estimates, strict=True):
             state.tried.append(Assembled(genes, cost, *test.judge(model, spread)))
@@ -91,7 +95,7 @@ def _search(trainer: StageTrainer, state: _Checkpoint, folder: Path) -> Run:
     for one in state.tried:
         archive.offer(one)
     front = sorted(archive.items, key=lambda one: -one.cost)
-    models = [CascadeModel.from_pool(trainer.pool, space.calibrated(one)) for one in front]
+    models = [built(space.calibrated(one)) for one in front]
     members = [
         Member(
             id=number,

@@ -21,6 +21,7 @@ POSTER = 6  # crops along the side of a poster
 MAX_POSTERS = 50
 MAX_PIXELS = 250 * UNIT_PIXELS
 TIMED_FRAMES = 6
+HIT_MARGIN = 4  # the buffer holds this many times the hits of the busiest of those frames
 
 
 class Verdict(NamedTuple):
@@ -98,6 +99,13 @@ class Trial:
             _poster(crops[start : start + POSTER**2], card, rng, noise) for start in range(0, len(crops), POSTER**2)
         ]
         return cls(scenes, budget * pixels / UNIT_PIXELS, frames)
+
+    def with_room_for_hits(self, model: CascadeModel) -> CascadeModel:
+        """A weak cascade passes more windows than the exported C's usual buffer holds."""
+        scanner, limits = NumbaScanner(model), Limits(model.card.min_size)
+        most = max(len(scanner.hits(frame, limits).boxes) for frame in self.frames)
+        fitting = max(self.frames[0].size // (HIT_MARGIN * most + 1), 1)
+        return model.with_card(pixels_per_hit=min(model.card.pixels_per_hit, fitting))
 
     def curve(self, model: CascadeModel, spread: Spread) -> Curve:
         """Its scores are evidence."""

@@ -39,7 +39,7 @@ class Breeder:
 
     def __init__(self, settings: Settings, splits: Splits, start: Network | None) -> None:
         self.settings, self.splits, self.start = settings, splits, start
-        self.people = splits.features.task == "identity"
+        self.people = splits.features.names_people
         self.validation = people_tiles(splits, splits.validation) if self.people else splits.tiles(splits.validation)
 
     @functools.cached_property
@@ -75,7 +75,7 @@ class Breeder:
         return self._retrain(network, rng), operators
 
     def _retrain(self, network: Network, rng: Rng) -> Trained:
-        if self.start or self.settings.task == "face":
+        if self.start or self.settings.on_pixels:
             return self._learn(network, self.INHERITED_STEP)
         return self._learn(reinitialised(network, rng), self.FRESH_STEP)
 

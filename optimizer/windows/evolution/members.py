@@ -65,7 +65,7 @@ class Assessor:
     def finished(self, model: ClassifierModel) -> ClassifierModel:
         """With the thresholds that naming people and scanning need."""
         return model.with_card(
-            confidence=self._confidence(model) if self.card.features.task == "identity" else None,
+            confidence=self._confidence(model) if self.card.features.names_people else None,
             scan_logits=self._scan_logits(model) if self._splits.outputs == 1 else None,
         )
 

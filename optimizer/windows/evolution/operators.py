@@ -230,11 +230,11 @@ def initial_probabilities(settings: Settings) -> dict[str, float]:
         return dict.fromkeys(names, 1 / len(names))
     if settings.by_nodes:
         groups = [["add-connection"], ["delete-connection"], ["add-node"], ["delete-node"]]
-    elif settings.task == "car":
+    elif not settings.on_pixels:
         return _for_measured_cost({"add-connection-P": 0.3, "delete-connection-P": 0.4, "add-node": 0.3}, settings)
     else:
         groups = [["add-connection-P"], ["delete-connection-P"], ["add-node"]]
-    if settings.task == "face":
+    if settings.on_pixels:
         for group in groups[:3]:
             stem = group[0].removesuffix("-P")
             group.append(group[0].replace(stem, f"{stem}-RF"))

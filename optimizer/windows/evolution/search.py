@@ -214,7 +214,7 @@ def prepare(crops: Crops, settings: Settings, card: ClassifierCard | None = None
     """`card` is that of a model to go on from, which has settled the features and which class is the object."""
     features = card.features if card else settings.features
     settled = card.labels[1] if card and len(card.labels) == 2 and set(card.labels) == set(crops.names) else None
-    if settings.object_class or features.task != "identity":
+    if settings.object_class or not features.names_people:
         crops = crops.with_object(settings.object_class or settled)
     return split(crops, features, settings.split_seed)
 

@@ -55,9 +55,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def features(self) -> Features:
         return (
             FaceFeatures()
-            if self.task == "face"
+            if self.on_pixels
             else CarFeatures(self.edge_threshold, self.cells, self.energy_floor, self.orientations)
         )
+
+    @property
+    def on_pixels(self) -> bool:
+        """The paper's face methods, on pixels, inherit their weights and have operators for receptive fields."""
+        return self.task == "face"
 
     @property
     def by_nodes(self) -> bool:
