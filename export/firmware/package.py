@@ -51,7 +51,7 @@ _FILES = (
 
 def pixel_formats(sources: Sources, name: str) -> list[PixelFormat]:
     """Those that a detector's header offers."""
-    return [one for one in _FORMATS if f"#define {name.upper()}_{one.macro} " in sources.files[f"{name}.h"]]
+    return [one for one in _FORMATS if f"\n#define {name.upper()}_{one.macro} " in sources.files[f"{name}.h"]]
 
 
 def package_files(
@@ -75,7 +75,6 @@ def package_files(
         "camera": next(fitting, _CAMERA_SIZES[-1]),
         "sources": [file for file in sources.files if file.endswith(".c")],
         "headers": [file for file in sources.files if file.endswith(".h")],
-        "scratch_bytes": sources.scratch_bytes,
         "target": Path(target).name,
         "emulated": target in EMULATED,
         "measured": measured,

@@ -79,7 +79,7 @@ def run_harness(
             ticks = round(ticks * NOPS / max(readings["nops"] - readings["nothing"], 1))
         # An empty call overlaps with real work on a fast core, so its time is not subtracted.
         found[key] = (round(readings[key] / repeats, 1) if board.counter == "ns" else ticks) or None
-    return found | {"stack": readings["stack"], "failures": readings["failures"]}
+    return found | {key: readings.get(key) for key in ("scratch", "stack", "failures")}
 
 
 def measure(model: Model, board: Board, picture: U8 | None = None) -> Measurement:
@@ -104,7 +104,7 @@ def measure(model: Model, board: Board, picture: U8 | None = None) -> Measuremen
         "flash_bytes": found["whole flash"],
         "network_flash_bytes": found.get("network flash"),
         "stack_bytes": found["stack"],
-        "ram_bytes": sources.scratch_bytes + (found["stack"] or 0),
+        "ram_bytes": (found["scratch"] or sources.scratch_bytes) + (found["stack"] or 0),
         "matches_host": found["failures"] == 0,
         "size": picture.shape[1::-1],
         "compiler": board.compiler_name,

@@ -123,6 +123,7 @@ int main(void)
 {
     int failures = model_self_test(scratch, sizeof scratch);
     sparsight_counter(); /* the first call may start the counter */
+    report("scratch", sizeof scratch);
     report("stack", stack_bytes(run_deepest));
 #ifdef WORKLOAD_BOXES
     failures += wrong_boxes();
