@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,12 @@ _OBJECT_NAME = re.compile(r"(face|car|vehicle|object|target|pos(itive)?)s?|yes|t
 
 def _object_among(first: str, second: str) -> str | None:
     """Of two classes, the one that is the object, if their names tell."""
-    for tells in (
+    signs: tuple[Callable[[str, str], object], ...] = (
         lambda name, other: re.fullmatch(rf"(non?|not|without)[-_ ]?{re.escape(name)}s?", other, re.IGNORECASE),
         lambda _, other: BACKGROUND_NAME.fullmatch(other),
         lambda name, _: _OBJECT_NAME.fullmatch(name),
-    ):
+    )
+    for tells in signs:
         if bool(tells(first, second)) != bool(tells(second, first)):
             return first if tells(first, second) else second
     return None

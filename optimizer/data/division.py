@@ -37,6 +37,7 @@ MIN_VIDEOS = 5  # fewer say too little about other videos to be held out whole
 VIDEO_LIKENESS = 0.7  # unrelated photographs correlate far less
 BLOCKS = 10  # that a video is cut into
 GUARD = 0.1  # of a held-out block is left out at each cut, since those frames are nearly the other side's
+_FRAME_NAME = re.compile(r"(frame[-_ ]?|_(mp4|mov|avi|mkv)-|-[0-9a-f]{6}_)#", re.IGNORECASE)  # CVAT, Roboflow, `label`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _thumbnail(scene: Scene) -> U8 | SparsightError:
 
 
 def _with_videos(scenes: list[Scene], thumbnails: list[U8]) -> list[Scene]:
-    """Numbered files in which each picture is much like the one before are the frames of a video."""
+    """Numbered files are the frames of a video if their names say so, or if each is much like the one before."""
     series, sizes = defaultdict(list), Counter(scene.group for scene in scenes)
     for row, scene in enumerate(scenes):
         if isinstance(scene.source, Path) and scene.frame is None:
@@ -74,7 +75,10 @@ def _with_videos(scenes: list[Scene], thumbnails: list[U8]) -> list[Scene]:
     scenes = scenes.copy()
     for name, frames in series.items():
         rows = [row for _, row in sorted(dict(frames).items())]
-        if len(rows) >= BLOCKS and likeness_of_neighbours(np.stack([thumbnails[row] for row in rows])) > VIDEO_LIKENESS:
+        if len(rows) >= BLOCKS and (
+            _FRAME_NAME.search(name)
+            or likeness_of_neighbours(np.stack([thumbnails[row] for row in rows])) > VIDEO_LIKENESS
+        ):
             for number, row in frames:
                 scenes[row] = dataclasses.replace(scenes[row], group=name, frame=number)
     return scenes
@@ -101,7 +105,7 @@ def _readable(sets: list[list[Scene]], jobs: int | None) -> tuple[list[list[Scen
 def _layout(scene: Scene) -> NDArray[np.float64]:
     """Where the boxes lie and how large they are, in shares of the image, and the same in a mirror."""
     boxes = scene.boxes / np.tile(scene.dimensions(), 2)
-    return np.abs(np.hstack([boxes[:, :2] + boxes[:, 2:] / 2 - 0.5, boxes[:, 2:]]))
+    return np.hstack([np.abs(boxes[:, :2] + boxes[:, 2:] / 2 - 0.5), boxes[:, 2:]])
 
 
 def _moved(first: Scene, second: Scene) -> bool:
@@ -147,6 +151,7 @@ class _Divider:
         self.owners = np.repeat(np.arange(len(sets)), list(map(len, sets)))
         self.splits = np.array([scene.split for scene in self.scenes])
         self.filmed = np.array([scene.frame is not None for scene in self.scenes])
+        self.frames = as_indices([scene.frame or 0 for scene in self.scenes])
         rows = list(zip(self.owners.tolist(), self.scenes, strict=True))
         names = [f"{owner} {scene.group}" if scene.group else str(row) for row, (owner, scene) in enumerate(rows)]
         self.groups = np.unique(names, return_inverse=True)[1]
@@ -161,24 +166,24 @@ class _Divider:
             [f"/{row}" if self.filmed[row] else name for row, name in enumerate(names)],
         ]
         same = equal_pairs(np.array([hashlib.sha256(one.data).digest()[:12] for one in thumbnails]))
-        kin = np.vstack([self._unmoved(same), *(equal_pairs(np.array(key)) for key in keys)])
+        kin = np.vstack([same, *(equal_pairs(np.array(key)) for key in keys)])
         self.families = joined_groups(np.arange(len(rows)), kin)
         self.near = self._unmoved(near_copies(thumbnails))
 
     def _unmoved(self, pairs: Indices) -> Indices:
         """Two sets may label one picture differently, so only the boxes of one set count against a likeness."""
         moved = [self.owners[a] == self.owners[b] and _moved(self.scenes[a], self.scenes[b]) for a, b in pairs]
-        return pairs[~np.array(moved, bool)]
+        return np.asarray(pairs[~np.array(moved, bool)])
 
     def _videos(self, chosen: Mask) -> list[Indices]:
         """The rows of each video, in the order of time."""
         rows = np.flatnonzero(chosen & self.filmed)
-        rows = rows[np.lexsort((as_indices([self.scenes[row].frame for row in rows]), self.groups[rows]))]
+        rows = rows[np.lexsort((self.frames[rows], self.groups[rows]))]
         return np.split(rows, np.flatnonzero(np.diff(self.groups[rows])) + 1) if len(rows) else []
 
     def _blocks(self, rows: Indices) -> list[Indices]:
         """Augmented copies of a frame share its number, and so its block."""
-        firsts = np.unique(as_indices([self.scenes[row].frame for row in rows]), return_index=True)[1]
+        firsts = np.unique(self.frames[rows], return_index=True)[1]
         return np.split(rows, [run[0] for run in np.array_split(firsts, min(BLOCKS, len(firsts)))[1:]])
 
     def _is_fair(self, chosen: Mask, assigned: Indices, shares: NDArray[np.float64]) -> bool:

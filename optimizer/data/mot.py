@@ -20,7 +20,7 @@ def _settings(sequence: Path) -> dict[str, str]:
         parser.read_string("\n".join(read_text(path).splitlines()) if path.exists() else "")
     except configparser.Error as error:
         raise SparsightError(f"cannot read {path}: {' '.join(str(error).split())}") from error
-    return {key: value for section in parser.values() for key, value in section.items()}
+    return {key: value.strip('"') for section in parser.values() for key, value in section.items()}
 
 
 def _frames(folder: Path) -> dict[int, Path]:

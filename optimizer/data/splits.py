@@ -56,7 +56,7 @@ class Splits:
     @property
     def outputs(self) -> int:
         """Of two people, each has an output, so that a face can be neither."""
-        return 1 if len(self.names) == 2 and self.features.task != "identity" else len(self.names)
+        return 1 if len(self.names) == 2 and not self.features.names_people else len(self.names)
 
     def tiles(self, *parts: Part) -> Tiles:
         return make_tiles(*joined(*parts), self.features.zero, self.outputs)
@@ -129,7 +129,7 @@ def split(crops: Crops, features: Features, seed: int) -> Splits:
         thumbnails[index] = cv2.resize(image, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
         keys.append(hashlib.sha256(image.data).digest()[:12])
         originals.append(crops.original_of(index) or f"/{index}")
-    shares = IDENTITY_SHARES if features.task == "identity" else SHARES
+    shares = IDENTITY_SHARES if features.names_people else SHARES
     same, near = np.vstack([equal_pairs(np.array(keys)), equal_pairs(np.array(originals))]), near_copies(thumbnails)
     near = near[crops.labels[near[:, 0]] == crops.labels[near[:, 1]]]  # what tells two classes apart may be slight
     parts = _parts(crops, same, near, shares, seed)

@@ -84,7 +84,7 @@ class Teacher:
 
     def find(self, image: U8, tiles: int = 0) -> Rows:
         """With `tiles`, the parts of the image are looked at as well as the whole, which finds smaller objects."""
-        rgb, found = np.asarray(cv2.cvtColor(to_colour(image), cv2.COLOR_BGR2RGB)), []
+        rgb, found = np.asarray(cv2.cvtColor(to_colour(image), cv2.COLOR_BGR2RGB), np.uint8), []
         height, width = rgb.shape[:2]
         for x, y, across, down in dict.fromkeys(
             [(0, 0, width, height), *(_tiles(width, height, tiles) if tiles else ())]

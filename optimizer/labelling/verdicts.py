@@ -41,7 +41,7 @@ def suppressed(rows: Rows) -> Rows:
     for index in range(len(rows)):
         if kept[index]:
             kept[index + 1 :] &= ~clashes[index, index + 1 :]
-    return rows[kept][:MAX_ROWS]
+    return np.asarray(rows[kept][:MAX_ROWS])
 
 
 def best_scores(images: Sequence[Rows], word: int) -> NDArray[np.float64]:

@@ -46,7 +46,7 @@ def scene_tile(scene: Scene, classes: Sequence[str]) -> U8:
     image = scene.colour()
     scale = min(WIDE / image.shape[1], 0.75 * WIDE / image.shape[0])
     size = [max(round(scale * side), 1) for side in image.shape[1::-1]]
-    out = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
+    out = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
     for box in scene.ignore:
         cv2.rectangle(out, np.rint(scale * box).astype(int).tolist(), IGNORED_COLOUR, 1)
     for box, number in zip(scene.boxes, scene.class_id, strict=True):
