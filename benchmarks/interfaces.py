@@ -37,10 +37,14 @@ select run -o model --force
 evaluate model crops.npz -o plots --force
 export model -o out --force
 export face -o face --force
+export face-cascade -o cascade --force
 measure model
 measure face-tiny --target cortex-m4
 classify model photos
 detect face photo.jpg
+detect face-cascade photo.jpg
+detect face-cascade photo.jpg --backend c
+detect face-cascade photo.jpg --backend onnx
 detect face photo.jpg --backend c
 detect face photo.jpg --backend onnx
 detect face photos

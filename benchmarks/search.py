@@ -3,6 +3,7 @@
 import threading
 import time
 
+import moocore
 import numpy as np
 from common import face_shape, print_table, run_command, run_parts
 
@@ -28,6 +29,28 @@ def saved(crops, path, copies=1):
     )
     np.savez(path, images=images, labels=np.tile(crops.labels, copies))
     return path
+
+
+def coverage(data, folder):
+    """How far each front reaches, from 2905 connections and 20% error."""
+    rows = []
+    for method, cost, generations in ("tm", "connections", 200), ("seeded", "connections", 5), ("tm", "latency", 200):
+        options = {"method": method, "cost": cost, "seed": 11, "references": 1, "jobs": 1, "restart": True}
+        sparsight.optimize(cbcl(data), folder, generations=1, **options)  # compiles the kernels
+        start = time.process_time()
+        front = sparsight.optimize(cbcl(data), folder, generations=generations, **options).front
+        points = [(np.log2(member.connections), member.error_ext) for member in front]
+        rows.append(
+            {
+                "Method": f"{method} on {cost}",
+                "Processor time, s": time.process_time() - start,
+                "Members": len(front),
+                "Hypervolume": moocore.hypervolume(points, ref=[np.log2(2905), 0.2]),
+                "Fewest connections": min(member.connections for member in front),
+                "Quickest network, ns": min(member.network_ns for member in front),
+            }
+        )
+    print_table("Fronts on CBCL", rows)
 
 
 def budget(data, folder):
@@ -190,4 +213,4 @@ def cluster(data, folder):
 
 
 if __name__ == "__main__":
-    run_parts([budget, int8, cores, repeatability, samples, cluster], __doc__)
+    run_parts([coverage, budget, int8, cores, repeatability, samples, cluster], __doc__)

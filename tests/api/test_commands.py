@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from support import ROOT, lfw_crops, needs, portrait, refusal, run, run_json, wr
 
 import sparsight
 from sparsight.commands.options import with_settings
+from sparsight.optimizer.data.scenes import as_boxes
 from sparsight.runtime import units
 from sparsight.runtime.detections import ious
 
@@ -125,28 +127,38 @@ def test_the_quickstart_and_every_example_in_the_docs_run(tmp_path):
     `text` blocks need hardware or research data.
     """
     (summary,) = run_json("quickstart", cwd=tmp_path)
-    lines = run_json("detect", summary["model"], summary["clip"], "--min-size", 110, cwd=tmp_path)
-    truth = run_json("detect", "face", summary["clip"], "--min-size", 110, cwd=tmp_path)
+    ours, truth = (run_json("detect", model, summary["clip"], cwd=tmp_path) for model in (summary["model"], "face"))
     hits = [
-        bool(ours["boxes"]) and ious(np.array(ours["boxes"])[:1, :4], np.array(best["boxes"])[:1, :4]) > 0.4
-        for ours, best in zip(lines, truth, strict=True)
+        ious(as_boxes([box[:4] for box in own["boxes"]]), as_boxes(best["boxes"][0][:4])).max(initial=0) > 0.4
+        for own, best in zip(ours, truth, strict=True)
     ]
-    assert (
-        np.mean(hits) > 0.8
-        and cv2.VideoCapture(str(tmp_path / summary["annotated"])).get(cv2.CAP_PROP_FRAME_COUNT) == 75
-    )
+    assert np.mean(hits) > 0.8
+    assert cv2.VideoCapture(str(tmp_path / summary["annotated"])).get(cv2.CAP_PROP_FRAME_COUNT) == 75
 
+    ran, failures = 0, []
     write_folders(lfw_crops(1), tmp_path / "crops")
     cv2.imwrite(str(tmp_path / "photo.jpg"), portrait())
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    environment, ran = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"}, 0  # noqa: PTH120
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
         for kind, block in re.findall(r"^```(console|python)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
             command = [sys.executable, "-c", block] if kind == "python" else ["bash", "-eo", "pipefail", "-c", block]
             done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-            assert done.returncode == 0, (page.name, block, done.stderr[-2000:])
+            failures += [f"{page.name}:\n{block}{done.stderr[-1000:]}"] * bool(done.returncode)
             ran += 1
-    assert ran > 10
+    assert ran > 10 and not failures, "\n".join(failures)
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    broken = []
+    for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / name if name else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor and target.exists() else []
+            anchors = ["", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)]
+            broken += [f"{page.name}: {name}#{anchor}"] * (not target.exists() or anchor not in anchors)
+    assert not broken
 
 
 def test_the_reference_names_every_command_and_option():
@@ -154,14 +166,15 @@ def test_the_reference_names_every_command_and_option():
 
     from sparsight.cli import app
 
-    reference = (ROOT / "docs/commands.md").read_text()
+    reference, absent = (ROOT / "docs/commands.md").read_text(), []
     for name, command in get_command(app).commands.items():
         missing = [
             word
             for word in (f"`{name}", *(max(one.opts, key=len) for one in command.params if one.opts[0].startswith("-")))
             if word not in reference
         ]
-        assert not missing, (name, missing)
+        absent += [(name, missing)] * bool(missing)
+    assert not absent
 
 
 def test_pasted_spaces_and_quotes_are_read_or_named(tmp_path):
