@@ -81,20 +81,25 @@ def checked_boxes(boxes: ArrayLike) -> Boxes:
         xywh = np.array(boxes, np.float64)
     except (TypeError, ValueError) as error:
         raise SparsightError("boxes must be rows of four numbers: x, y, width, height") from error
-    require(
-        xywh.size == 0 or (xywh.ndim <= 2 and xywh.shape[-1:] == (4,)),
-        f"boxes must be rows of x, y, width, height, but have shape {xywh.shape}",
-    )
+    if xywh.size and (xywh.ndim > 2 or xywh.shape[-1:] != (4,)):
+        raise SparsightError(f"boxes must be rows of x, y, width, height, but have shape {xywh.shape}")
     xywh = xywh.reshape(-1, 4)
-    require(
-        np.isfinite(xywh).all() and (xywh[:, 2:] >= 0).all(), "boxes must be finite, with no negative width or height"
-    )
+    sound = np.isfinite(xywh).all() and xywh[:, 2:].min(initial=0) >= 0
+    require(sound, "boxes must be finite, with no negative width or height")
     return xywh
+
+
+def whole_pixels(boxes: Boxes, width: int, height: int) -> I32:
+    """Checked boxes, rounded and cut to a frame. One that lies outside it has no width or no height."""
+    edges = boxes.copy()
+    edges[:, 2:] += edges[:, :2]
+    regions = np.minimum(np.maximum(np.rint(edges), 0), (width, height, width, height)).astype(np.int32, order="C")
+    regions[:, 2:] -= regions[:, :2]
+    return regions
 
 
 def clipped_regions(boxes: ArrayLike, shape: tuple[int, ...]) -> tuple[I32, NDArray[np.bool_]]:
     """The boxes that reach into the frame, cut to it in whole pixels; and which ones those are."""
-    xywh = checked_boxes(boxes)
-    starts, ends = (np.clip(np.rint(corner), 0, shape[1::-1]) for corner in (xywh[:, :2], xywh[:, :2] + xywh[:, 2:]))
-    inside = np.asarray((ends > starts).all(axis=1))
-    return np.ascontiguousarray(np.hstack([starts, ends - starts])[inside], np.int32), inside
+    regions = whole_pixels(checked_boxes(boxes), shape[1], shape[0])
+    inside = np.logical_and(regions[:, 2], regions[:, 3])
+    return regions[inside], inside

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparsight.runtime.backends.base import Query, Scanner
-from sparsight.runtime.detections import Detections, clipped_regions
+from sparsight.runtime.detections import Detections, checked_boxes, whole_pixels
 from sparsight.runtime.errors import require
 from sparsight.runtime.frames import MAX_FRAME_SIDE, Frame, as_frame
 from sparsight.runtime.media.images import MAX_SIDE
@@ -110,13 +110,15 @@ class BaseDetector:
     def refine(self, image: NDArray[Any], boxes: ArrayLike, *, format: str | None = None) -> Detections:
         """For each box, in order, the best object near it. Where there is none, the box stays and scores 0."""
         frame = as_frame(image, format, self.model.formats)
-        _, inside = clipped_regions(boxes, (frame.height, frame.width))
-        refined = Detections(np.array(boxes, np.float64).reshape(-1, 4), np.zeros(len(inside)))
-        if inside.any():
-            found = self._scanner.refine(frame, refined.xywh[inside])
+        xywh = checked_boxes(boxes)
+        regions = whole_pixels(xywh, frame.width, frame.height)
+        inside = np.logical_and(regions[:, 2], regions[:, 3]).nonzero()[0]
+        refined = Detections(xywh, np.zeros(len(xywh)))
+        if len(inside):
+            found = self._scanner.refine(frame, xywh[inside])
             refined.score[inside] = found.score
             refined.class_id[inside] = found.class_id
-            refined.xywh[refined.score > 0] = found.xywh[found.score > 0]
+            xywh[inside] = np.where(found.score[:, None] > 0, found.xywh, xywh[inside])
         return refined
 
     def score(self, image: NDArray[Any], boxes: ArrayLike, *, format: str | None = None) -> NDArray[np.float64]:

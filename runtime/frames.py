@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     to_grey: int  # OpenCV's conversions
     to_bgr: int
     block: tuple[int, int] = (1, 1)  # the columns and rows that share chroma. Chroma of 2x2 lies below the luma.
+    swapped: bool = False  # a pixel's bytes are in the other order than OpenCV's
 
 
 LAYOUTS = {
@@ -37,6 +38,7 @@ LAYOUTS = {
     "bgra": Layout(4, cv2.COLOR_BGRA2GRAY, cv2.COLOR_BGRA2BGR),
     "rgba": Layout(4, cv2.COLOR_RGBA2GRAY, cv2.COLOR_RGBA2BGR),
     "rgb565": Layout(2, cv2.COLOR_BGR5652GRAY, cv2.COLOR_BGR5652BGR),  # little-endian, with red in the top bits
+    "rgb565be": Layout(2, cv2.COLOR_BGR5652GRAY, cv2.COLOR_BGR5652BGR, swapped=True),
     "yuyv": Layout(2, cv2.COLOR_YUV2GRAY_YUYV, cv2.COLOR_YUV2BGR_YUYV, (2, 1)),
     "uyvy": Layout(2, cv2.COLOR_YUV2GRAY_UYVY, cv2.COLOR_YUV2BGR_UYVY, (2, 1)),
     "nv12": Layout(1, cv2.COLOR_YUV2GRAY_NV12, cv2.COLOR_YUV2BGR_NV12, (2, 2)),
@@ -50,7 +52,8 @@ _BYTE = np.dtype(np.uint8)
 def _height(pixels: NDArray[Any], format: str) -> int:
     """Of the picture in an array whose format was named."""
     require(format in LAYOUTS, f"unknown pixel format {format!r}; choose from {', '.join(LAYOUTS)}")
-    channels, _, _, (across, down) = LAYOUTS[format]
+    channels = LAYOUTS[format].channels
+    across, down = LAYOUTS[format].block
     third_axis = (channels,) if channels > 1 else ()
     shaped = pixels.dtype == _BYTE and pixels.ndim >= 2 and pixels.shape[2:] == third_axis
     if not shaped or pixels.shape[1] % across or (down > 1 and len(pixels) % 3):
@@ -78,6 +81,7 @@ def as_frame(image: NDArray[Any], format: str | None, readable: Container[str]) 
         raise SparsightError(f"a frame is limited to {MAX_FRAME_SIDE} pixels a side, but got {width}x{height}")
     if format in readable or not pixels.size:
         return Frame(np.ascontiguousarray(pixels), format, width, height)
-    if "bgr" in readable:
-        return Frame(np.asarray(cv2.cvtColor(pixels, LAYOUTS[format].to_bgr)), "bgr", width, height)
-    return Frame(np.asarray(cv2.cvtColor(pixels, LAYOUTS[format].to_grey)), "grey", width, height)
+    layout = LAYOUTS[format]
+    format, conversion = ("bgr", layout.to_bgr) if "bgr" in readable else ("grey", layout.to_grey)
+    converted = cv2.cvtColor(pixels[:, :, ::-1] if layout.swapped else pixels, conversion)
+    return Frame(np.asarray(converted), format, width, height)

@@ -25,7 +25,7 @@ class ConvolutionModel(Model):
 
     family = "convolution"
     card_type = ConvCard
-    formats = ("bgr", "grey", "rgb", "bgra", "rgba", "rgb565", "yuyv", "uyvy", "nv12", "nv21")
+    formats = ("bgr", "grey", "rgb", "bgra", "rgba", "rgb565", "rgb565be", "yuyv", "uyvy", "nv12", "nv21")
     adjustable = ("frame", "min_size")
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from sparsight.runtime.backends.base import Query, Scanner
 from sparsight.runtime.backends.library import Library
 from sparsight.runtime.backends.onnx_graph import open_session
 from sparsight.runtime.backends.threads import Workers
-from sparsight.runtime.detections import Boxes, Detections, clipped_regions
+from sparsight.runtime.detections import Boxes, Detections, whole_pixels
 from sparsight.runtime.frames import MAX_FRAME_SIDE, Frame
 from sparsight.runtime.jit import kernel
 from sparsight.runtime.vectors.subset import I32, U8
@@ -88,7 +88,7 @@ class CascadeScanner(abc.ABC):
         return found.detections(card.evidence_at_half, *query.thresholds)
 
     def refine(self, frame: Frame, boxes: Boxes) -> Detections:
-        regions, _ = clipped_regions(boxes, frame.pixels.shape)
+        regions = whole_pixels(boxes, frame.width, frame.height)
         return Found(self.verify(frame.pixels, regions), False).detections(self.model.card.evidence_at_half)
 
 

@@ -66,9 +66,11 @@ class Found(NamedTuple):
     def detections(self, evidence_at_half: int, threshold: float = 0) -> Detections:
         evidence = self.boxes[:, 0]
         scores = evidence / (evidence + float(evidence_at_half))
-        kept = scores >= threshold
-        boxes = self.boxes[kept, 1:].astype(np.float64)
-        return Detections(boxes, scores[kept], truncated=self.overflowed, steps=self._steps())
+        boxes = self.boxes[:, 1:]
+        if threshold:
+            kept = scores >= threshold
+            boxes, scores = boxes[kept], scores[kept]
+        return Detections(boxes.astype(np.float64), scores, truncated=self.overflowed, steps=self._steps())
 
     def _steps(self) -> tuple[Step, ...]:
         if not self.ticks:

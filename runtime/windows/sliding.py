@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from sparsight.runtime.backends.base import Query, Scanner
-from sparsight.runtime.detections import Boxes, Detections, clipped_regions
+from sparsight.runtime.detections import Boxes, Detections, whole_pixels
 from sparsight.runtime.errors import require
 from sparsight.runtime.frames import Frame
 from sparsight.runtime.vectors.subset import I32, U8
@@ -51,7 +51,7 @@ class SlidingScanner:
 
     def refine(self, frame: Frame, boxes: Boxes) -> Detections:
         """A classifier scores each box as it is."""
-        regions, _ = clipped_regions(boxes, frame.pixels.shape)
+        regions = whole_pixels(boxes, frame.width, frame.height)
         return Detections(boxes, logistic(self._scorer.logits(frame.pixels, regions)[:, 0].astype(np.float64)))
 
     def scan(self, frame: U8, limits: Limits) -> Found:

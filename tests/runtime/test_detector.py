@@ -226,6 +226,7 @@ def test_every_pixel_format_shows_the_face(format):
     codes = {"grey": "GRAY", "rgb565": "BGR565", "yuyv": "YUV_YUYV", "uyvy": "YUV_UYVY"}
     made = {
         "bgr": bgr,
+        "rgb565be": cv2.cvtColor(bgr, cv2.COLOR_BGR2BGR565)[:, :, ::-1],
         "i420": planar,
         "nv12": np.vstack([planar[:512], chroma.reshape(-1, 512)]),
         "nv21": np.vstack([planar[:512], chroma[:, ::-1].reshape(-1, 512)]),
