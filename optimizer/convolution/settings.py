@@ -12,6 +12,8 @@ _Side = Annotated[int, Meta(ge=32, le=8192)]
 _Width = Annotated[int, Meta(ge=4, le=512, multiple_of=4)]
 _Zoom = Annotated[float, Meta(ge=0.1, le=4)]
 
+UNFINISHED = "unfinished, "  # begins the origin of a model that Ctrl-C left
+
 # Each names the figure of a member that it limits.
 BUDGETS = {
     "max_latency_ns": "latency_ns",
@@ -46,6 +48,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     widths: Annotated[tuple[_Width, ...], Meta(min_length=2, max_length=5)] = (24, 40, 64, 96)  # at strides 4, 8, ...
     depths: tuple[Annotated[int, Meta(ge=0, le=8)], ...] = (0, 2, 3, 3)  # residual layers at each stride
     neck: _Width = 32
+    batch_pixels: Annotated[int, Meta(ge=1 << 12, le=1 << 24)] | None = None
     rate: Annotated[float, Meta(gt=0, le=2)] | None = None
 
     offspring: Annotated[int, Meta(ge=0, le=1000)] = 8

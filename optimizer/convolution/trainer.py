@@ -56,7 +56,7 @@ def sample_of(batches: Batches) -> NDArray[np.uint8]:
 
 class Trainer:
     def __init__(self, filters: Filters, lesson: Lesson, batches: Batches, device: torch.device) -> None:
-        self._lesson = lesson
+        self.lesson = lesson
         self._batches = batches
         self._device = device
         self._dtype = working_type(device)
@@ -66,7 +66,7 @@ class Trainer:
     def _build(self, filters: Filters, trained: bool) -> None:
         self.network = Network(filters, torch.from_numpy(sample_of(self._batches)).to(self._device), trained=trained)
         self._descent = Descent(self.network, self._dtype)
-        self._wiring = Wiring(filters, self._lesson.whole_groups)
+        self._wiring = Wiring(filters, self.lesson.whole_groups)
         self._strides = [filters.strides[tensor] for tensor in filters.outputs]
 
     def _tensors(self) -> list[torch.Tensor]:
@@ -96,13 +96,13 @@ class Trainer:
         progress.claimed += (claimed - progress.claimed) * max(0.1, 1 / progress.step)
         loss = loss / max(progress.claimed, 1)
         loss.backward()  # type: ignore[no-untyped-call]
-        self._descent.step(self._lesson.rate * min(progress.step / WARM_UP_STEPS, 1, (1 - done) / DECAY))
+        self._descent.step(self.lesson.rate * min(progress.step / WARM_UP_STEPS, 1, (1 - done) / DECAY))
         if progress.step % PRUNING_STEPS == 0 and not progress.pruned:
             self._prune(min(done / PRUNING_ENDS, 1))
         return loss.item()
 
     def _prune(self, done: float) -> None:
-        lesson, wiring, worths = self._lesson, self._wiring, self._descent.worths()
+        lesson, wiring, worths = self.lesson, self._wiring, self._descent.worths()
         # Quickly at first, while many blocks are idle (Zhu and Gupta), but by ratios, since sparse networks have few.
         targets = [limit.last * (limit.first / limit.last) ** ((1 - done) ** 2) for limit in lesson.limits]
         regrown = REGROWN * (1 - done) if lesson.regrow and not lesson.whole_groups else 0
