@@ -29,10 +29,10 @@ class Trained:
 def _wants_cascade(data: Sequence[Any], folder: Path, settings: dict[str, Any], restart: bool) -> bool:
     """With a task, with crops, or to resume one."""
     from sparsight.optimizer.data.crops import Crops
-    from sparsight.optimizer.data.sources import holds_crops
+    from sparsight.optimizer.data.annotations import is_annotated
     from sparsight.optimizer.windows.cascades.training import STAGES_FILE
 
-    crops = any(isinstance(one, Crops) or (isinstance(one, str | Path) and holds_crops(one)) for one in data)
+    crops = any(isinstance(one, Crops) or (isinstance(one, str | Path) and not is_annotated(one)) for one in data)
     return bool(settings.get("task")) or crops or (not restart and (folder / STAGES_FILE).exists())
 
 

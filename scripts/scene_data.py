@@ -1,0 +1,74 @@
+"""Training data for the general weights, and for the bundled detectors of people and traffic."""
+
+import dataclasses
+import json
+
+import numpy as np
+
+from sparsight.optimizer.data.annotations import read_scenes
+from sparsight.optimizer.data.scenes import Scene, Scenes, share_inside
+from sparsight.runtime.media.images import is_image
+
+TEACHER = "facebook/detr-resnet-50"
+SURE, UNSURE = 0.85, 0.35
+MOST_FACES = 15  # the teacher has 100 boxes for an image, and loses people in a crowd
+TEACHER_SIDE = 416
+# COCO's classes are merged, since a few thousand images hold too few of each.
+KINDS = {
+    "person": "person",
+    "car": "car",
+    "vehicle": "truck, bus, train, airplane, boat",
+    "bike": "bicycle, motorcycle",
+    "animal": "cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe, teddy bear",
+    "bird": "bird",
+    "furniture": "chair, couch, bed, bench, toilet, potted plant",
+    "vessel": "bottle, wine glass, cup, bowl, vase",
+    "device": "tv, laptop, cell phone, clock, keyboard, remote, microwave, oven, refrigerator, book",
+    "sign": "traffic light, stop sign, fire hydrant, parking meter",
+    "bag": "backpack, handbag, suitcase, umbrella, tie",
+    "thing": "sports ball, kite, frisbee, banana, apple, orange, sandwich, pizza, donut, cake, broccoli, surfboard",
+}
+KIND_OF = {word: number for number, words in enumerate(KINDS.values()) for word in words.split(", ")}
+PERSON, FACE = 0, len(KINDS)
+
+
+def training_part(folder):
+    data = read_scenes(folder)
+    return dataclasses.replace(data, scenes=[scene for scene in data.scenes if scene.split == "train"])
+
+
+def _teacher_rows(paths, cache):
+    """For each image: x, y, width, height, score and the word's number. `cache` holds those already looked at."""
+    if not cache.exists():
+        from sparsight.optimizer.labelling.teachers import load_teacher
+
+        teacher = load_teacher(TEACHER, list(KIND_OF), side=TEACHER_SIDE)
+        cache.write_text(json.dumps({path.name: teacher.find(Scene(path).colour()).tolist() for path in paths}))
+    return {name: np.reshape(rows, (-1, 6)) for name, rows in json.loads(cache.read_text()).items()}
+
+
+def _taught(scene, rows):
+    """The scene's own boxes are faces. One that is on no sure person hides a person, so its surroundings are ignored."""
+    rows = rows[rows[:, 4] >= UNSURE]
+    kinds, sure = np.array(list(KIND_OF.values()))[rows[:, 5].astype(int)], rows[:, 4] >= SURE
+    faces = np.vstack([scene.boxes, scene.ignore])
+    alone = faces[share_inside(faces, rows[sure & (kinds == PERSON), :4]) < 0.8]
+    bodies = np.hstack([alone[:, :2] - alone[:, 2:] * (1, 0.3), alone[:, 2:] * (3, 7)])
+    return dataclasses.replace(
+        scene,
+        boxes=np.vstack([rows[sure, :4], scene.boxes]),
+        class_id=np.append(kinds[sure], np.full(len(scene.boxes), FACE)),
+        ignore=np.vstack([rows[~sure, :4], bodies, scene.ignore]),
+        ignore_class=np.concatenate([kinds[~sure], np.full(len(bodies), PERSON), np.full(len(scene.ignore), FACE)]),
+    )
+
+
+def taught(wider_folder, photographs_folder, cache):
+    """WIDER's training photographs and others, with the teacher's boxes: one set with faces, and one without."""
+    wider = [scene for scene in training_part(wider_folder).scenes if len(scene.boxes) + len(scene.ignore) <= MOST_FACES]
+    others = [Scene(path, group=path.name) for path in sorted(photographs_folder.rglob("*")) if is_image(path)]
+    rows = _teacher_rows([scene.source for scene in wider + others], cache)
+    return [
+        Scenes([_taught(one, rows[one.source.name]) for one in scenes if one.source.name in rows], classes, teacher=TEACHER)
+        for scenes, classes in ((wider, (*KINDS, "face")), (others, tuple(KINDS)))
+    ]
