@@ -1,6 +1,5 @@
-"""The whole flow on the sample that scikit-image ships, with no download."""
+"""The whole flow on the pictures that scikit-image ships, with no download."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,60 +10,68 @@ from sparsight.camera_demo.channels import Channel
 from sparsight.camera_demo.loop import Demo
 from sparsight.export.bundle import Exported, export_model
 from sparsight.inference import Detector
-from sparsight.optimizer.data.sample import TERMS, sample_crops
+from sparsight.optimizer.data.sample import HELD_OUT, coins, paste, sample_scenes
 from sparsight.optimizer.reports.figures import save_figure
 from sparsight.optimizer.reports.plots import front_figure
-from sparsight.optimizer.search.checkpoint import claim
+from sparsight.optimizer.search.folders import SET_ASIDE, set_aside
+from sparsight.runtime.errors import require
+from sparsight.runtime.files import is_hidden
 from sparsight.runtime.media.images import read_image, sample_file
-from sparsight.runtime.media.video import open_source, writing_video
-from sparsight.runtime.models.archive import Member, Run
-from sparsight.runtime.models.choosing import Budget, choose
+from sparsight.runtime.media.recording import writing_video
+from sparsight.runtime.media.video import open_source
+from sparsight.runtime.models.archive import RUN_FILE, Member, Run
 from sparsight.runtime.models.loading import load_model
-from sparsight.workflow import optimize
+from sparsight.training import most_accurate, train_detector
 
-GENERATIONS = 60
-LATENCY_BUDGET = math.inf  # a scan needs the most accurate member
+SECONDS = 60
+RATE = 0.1  # gentle, so that the general weights keep what they know of real faces
 CLIP_FRAMES, CLIP_RATE, CLIP_SIZE = 75, 25, (640, 480)
-LEAST_FACE = 110
+CLIP_COINS = (40, 300, 110), (500, 40, 80), (490, 330, 96)  # where each starts, and its size
+NAMES = {
+    "run": "run",
+    "plot": "front.png",
+    "model": "sample.sparsight",
+    "export": "export",
+    "clip": "clip.mp4",
+    "annotated": "annotated.mp4",
+}
 
 
 class Quickstart:
     def __init__(self, folder: Path, force: bool = False) -> None:
-        claim(folder, "run", force)
+        self.paths = {role: folder / name for role, name in NAMES.items()}
         self._force = force
-        names = {
-            "run": "run",
-            "plot": "front.png",
-            "model": "sample.sparsight",
-            "export": "export",
-            "clip": "clip.mp4",
-            "annotated": "annotated.mp4",
-        }
-        self.paths = {role: folder / name for role, name in names.items()}
+        if not (self.paths["run"] / RUN_FILE).exists():
+            others = [path for path in folder.glob("*") if not is_hidden(path.name) and not path.match(f"{SET_ASIDE}*")]
+            require(force or others in ([], [self.paths["run"]]), f"{folder} holds other files; choose another, or pass --force")
+        elif Run.load(self.paths["run"]).info.kind != "convolution":
+            set_aside(folder, [path for path in self.paths.values() if path.exists()])
 
-    def search(self, watch: Callable[[Run, int], None] | None = None) -> Run:
-        return optimize(
-            sample_crops(), self.paths["run"], generations=GENERATIONS, data_terms=TERMS, force=self._force, watch=watch
-        )
+    def train(self, progress: Callable[[str, float], None] | None = None) -> Run:
+        settings = {"time_limit": SECONDS, "rate": RATE, "frame": CLIP_SIZE, "offspring": 6}
+        return train_detector(sample_scenes(), self.paths["run"], force=self._force, progress=progress, **settings)
 
     def select(self, run: Run) -> Member:
-        save_figure(front_figure(run), self.paths["plot"])
-        member = choose(run, Budget(latency_ns=LATENCY_BUDGET))
+        save_figure(front_figure(run), self.paths["plot"], force=self._force)
+        member = most_accurate(run)
         run.model(member).save(self.paths["model"], overwrite=self._force)
         return member
 
     def export(self) -> Exported:
-        return export_model(load_model(self.paths["model"]), self.paths["export"], name="sample", overwrite=self._force)
+        return export_model(self.paths["model"], self.paths["export"], name="sample", overwrite=self._force)
 
     def annotate(self) -> None:
-        """The clip pans and zooms over a portrait that took no part in training."""
-        portrait = read_image(sample_file("astronaut.png"))
+        """The clip pans and zooms over a portrait, behind drifting coins. None of them took part in training."""
+        portrait, unseen = read_image(sample_file("astronaut.png")), coins()[::HELD_OUT]
         with writing_video(self.paths["clip"], CLIP_RATE) as clip:
-            for phase in np.linspace(0, np.pi, CLIP_FRAMES):
+            for number, phase in enumerate(np.linspace(0, np.pi, CLIP_FRAMES)):
                 zoom = 1.65 + 0.5 * np.sin(phase)
                 placing = np.array([[zoom, 0, 345 + 25 * np.cos(phase) - 200 * zoom], [0, zoom, 190 - 115 * zoom]])
-                clip.write(np.asarray(cv2.warpAffine(portrait, placing, CLIP_SIZE, borderMode=cv2.BORDER_REFLECT)))
-        channel = Channel(load_model(self.paths["model"]), Detector, tracking=True, min_size=LEAST_FACE)
+                frame = np.asarray(cv2.warpAffine(portrait, placing, CLIP_SIZE, borderMode=cv2.BORDER_REFLECT))
+                for coin, (x, y, side) in zip(unseen[1:], CLIP_COINS, strict=False):
+                    paste(frame, coin, (x + number // 2, y + number // 2, side, side), np.array([0.8, 0.95, 1.1]))
+                clip.write(frame)
+        channel = Channel(load_model(self.paths["model"]), Detector, tracking=True)
         with (
             open_source(self.paths["clip"]) as source,
             writing_video(self.paths["annotated"], source.rate) as annotated,

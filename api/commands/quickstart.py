@@ -13,13 +13,13 @@ def command(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run the whole flow on a built-in sample of faces."""
+    """Run the whole flow on a built-in sample of faces and coins."""
     from sparsight.quickstart import Quickstart
 
     tour = Quickstart(output, force)
-    printing.remark("1/4 Evolving face classifiers on scikit-image's sample")
-    with printing.resumable(), printing.search_progress() as watch:
-        run = tour.search(watch)
+    printing.remark("1/4 Training detectors of faces and coins on scikit-image's pictures")
+    with printing.resumable(), printing.progress("composing the sample") as show:
+        run = tour.train(show)
     printing.remark("2/4 Selecting the most accurate member")
     member = tour.select(run)
     printing.remark("3/4 Exporting and verifying C and ONNX")
@@ -44,6 +44,6 @@ def command(
     print(f"""
 Try next:
   sparsight report {paths["run"]}
-  sparsight measure {paths["model"]} --target cortex-m4
-  sparsight demo face --source {paths["clip"]}    (the bundled cascade; leave out --source for a camera)
-  sparsight optimize YOUR_CLASS_FOLDERS -o my-run""")
+  sparsight measure {paths["model"]} --target aarch64
+  sparsight demo face --source {paths["clip"]}    (the bundled detector; leave out --source for a camera)
+  sparsight train-detector YOUR_ANNOTATED_IMAGES -o my.sparsight""")

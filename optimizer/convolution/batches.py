@@ -24,6 +24,7 @@ LEAST_VISIBLE = 0.5  # of a cut object's area, or it is ignored
 
 class Batch(NamedTuple):
     patches: U8  # image, row, column, channel
+    canvases: U8  # the same pixels, in YCbCr
     classes: int
     boxes: NDArray[np.float32]  # centres and sizes
     class_id: NDArray[np.int64]
@@ -143,8 +144,8 @@ class Batches:
         varied, size = self._augmentation, np.array(example.size)
         levels = self._images.pyramid(example.scene, example.scale * varied.zoom[1])
         scale = math.sqrt(abs(np.linalg.det(placement[:, :2])))
-        # Bilinear sampling aliases little down to about 0.6 of a level's size.
-        image = next((one for one in levels if scale * size[0] / one.shape[1] >= 0.6), levels[-1])
+        # Bilinear sampling at about half a level's size is as sharp as the averaging that a detector does.
+        image = next((one for one in levels if scale * size[0] / one.shape[1] >= 0.48), levels[-1])
         linear = placement[:, :2] * size / image.shape[1::-1]
         between_centres = np.column_stack([linear, placement[:, 2] + linear.sum(1) / 2 - 0.5])
         border = [rng.uniform(0, 255)] * 3
@@ -179,9 +180,9 @@ class Batches:
     def __getitem__(self, number: int) -> Batch:
         rng = np.random.default_rng([*self._seed, 1, number])
         patches = np.empty((self._canvases, self._side // PATCH, self._side // PATCH, INPUT_CHANNELS), np.uint8)
-        canvas = np.empty((self._side, self._side, 3), np.uint8)
+        canvases = np.empty((self._canvases, self._side, self._side, 3), np.uint8)
         marks = []
-        for image in range(self._canvases):
+        for image, canvas in enumerate(canvases):
             for part, tile in enumerate(self._tiles(rng)):
                 example = self._example(4 * (number * self._canvases + image) + part, rng)
                 placement = self._placement(example, tile[2:] - tile[:2], rng)
@@ -192,7 +193,7 @@ class Batches:
         corners, kinds, images, sought = (np.concatenate(column) for column in zip(*marks, strict=True))
         starts, ends = corners[sought, :2], corners[sought, 2:]
         objects = np.hstack([(starts + ends) / 2, ends - starts]), kinds[sought], images[sought]
-        return Batch(patches, self._classes, *objects, corners[~sought], kinds[~sought], images[~sought])
+        return Batch(patches, canvases, self._classes, *objects, corners[~sought], kinds[~sought], images[~sought])
 
 
 def _moved_marks(scene: Scene, placement: NDArray[np.float64], tile: NDArray[Any]) -> tuple[NDArray[Any], ...]:

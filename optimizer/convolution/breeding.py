@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from sparsight.optimizer.convolution.batches import Batches, Example, Images
 from sparsight.optimizer.convolution.corpus import scale_for
+from sparsight.optimizer.convolution.distillation import Mentor
 from sparsight.optimizer.convolution.filters import Filters
 from sparsight.optimizer.convolution.quantising import as_filters, quantised
 from sparsight.optimizer.convolution.settings import Settings
@@ -28,6 +29,7 @@ from sparsight.runtime.errors import SparsightError, require
 DEVICES = "cpu", "cuda", "mps"
 GREATEST_CANVAS = 512
 CANVAS_STEP = 32
+CROWD = 100  # objects in an image; more do not fit a crop
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
 
 
@@ -53,11 +55,12 @@ def _prepare_process(jobs: int | None) -> None:
 
 
 def _weights(scenes: Sequence[Scene], classes: int) -> list[float]:
-    """Images of a rare class are shown more often, by the square root of its rarity (as in LVIS)."""
+    """Images are shown more often if they hold many objects, or a rare class (by its square root, as in LVIS)."""
     present = [np.unique(scene.class_id) for scene in scenes]
     counts = np.bincount(np.concatenate(present), minlength=classes)
     repeats = np.sqrt(0.3 * counts.max() / np.maximum(counts, 1)).clip(1, 4)
-    return [float(repeats[own].max(initial=1)) for own in present]
+    crowding = [min(len(scene.boxes) + 1, CROWD) ** 0.6 for scene in scenes]
+    return [float(repeats[own].max(initial=1) * more) for own, more in zip(present, crowding, strict=True)]
 
 
 class Length(msgspec.Struct, frozen=True):
@@ -72,13 +75,14 @@ class Length(msgspec.Struct, frozen=True):
 
 class Breeder:
     def __init__(
-        self, division: Division, settings: Settings, pixels: int, device: str | None, jobs: int | None
+        self, division: Division, settings: Settings, pixels: int, device: str | None, jobs: int | None, mentor: Mentor | None
     ) -> None:
         """`pixels` are those of a batch."""
         _prepare_process(jobs)
         self._division = division
         self._settings = settings
         self._pixels = pixels
+        self._mentor = mentor
         self._device = find_device(device)
         self._images = Images(settings.cache_mb << 20)
         self._sizes = [scene.dimensions() for scene in division.train]
@@ -94,7 +98,7 @@ class Breeder:
         )
 
     def trainer(self, filters: Filters, lesson: Lesson, batches: Batches) -> Trainer:
-        return Trainer(filters, lesson, batches, self._device)
+        return Trainer(filters, lesson, batches, self._device, self._mentor)
 
     def judged(self, filters: Filters, card: ConvCard, batches: Batches) -> tuple[ConvolutionModel, Judgement]:
         """In int8, with the thresholds that suit the validation images."""

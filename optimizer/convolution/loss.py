@@ -15,7 +15,7 @@ from sparsight.runtime.convolution.network import BOX_CHANNELS
 NEIGHBOURHOOD = 4  # at each level, an object may claim the cells in a square of this side around its centre
 MOST_CELLS = 9
 BOX_WEIGHT = 3.0
-CLEAR_SIZE = 24  # pixels; a smaller object is harder to make out, and its errors count for less
+CLEAR_SIZE = 20  # pixels; a smaller object is harder to make out, and its errors count for less
 LARGEST_LOG_SIZE = 3.96  # what a byte can say
 
 

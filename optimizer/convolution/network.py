@@ -140,10 +140,11 @@ class Network(nn.Module):
         return result
 
     def forward(self, patches: Tensor) -> list[Tensor]:
+        """Every tensor."""
         tensors = [patches]
         for convolution in self.convolutions:
             tensors.append(self._apply_layer(convolution, tensors))
-        return [tensors[tensor] for tensor in self.filters.outputs]
+        return tensors
 
     def folded(self) -> Filters:
         return Filters(tuple(convolution.folded() for convolution in self.convolutions), self.filters.outputs)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sparsight.optimizer.convolution.batches import Batches
 from sparsight.optimizer.convolution.descent import Descent
+from sparsight.optimizer.convolution.distillation import Distillation, Mentor
 from sparsight.optimizer.convolution.filters import Filters, narrowed
 from sparsight.optimizer.convolution.loss import detection_loss
 from sparsight.optimizer.convolution.network import Network, as_input
@@ -20,6 +21,7 @@ PRUNING_STEPS = 12  # between two prunings
 PRUNING_ENDS = 0.55  # as a share of the lesson
 DECAY = 0.75  # the last share of a lesson, over which the rate falls to nothing
 REGROWN = 0.02  # of the cost, at each pruning
+MENTORING, MENTORING_ENDS = 0.8, 0.85  # its weight in the loss; the last steps serve the boxes alone
 SAMPLE_BATCHES = 3
 
 
@@ -55,8 +57,9 @@ def sample_of(batches: Batches) -> NDArray[np.uint8]:
 
 
 class Trainer:
-    def __init__(self, filters: Filters, lesson: Lesson, batches: Batches, device: torch.device) -> None:
+    def __init__(self, filters: Filters, lesson: Lesson, batches: Batches, device: torch.device, mentor: Mentor | None = None) -> None:
         self.lesson = lesson
+        self._mentor = mentor
         self._batches = batches
         self._device = device
         self._dtype = working_type(device)
@@ -67,6 +70,7 @@ class Trainer:
         self.network = Network(filters, torch.from_numpy(sample_of(self._batches)).to(self._device), trained=trained)
         self._descent = Descent(self.network, self._dtype)
         self._wiring = Wiring(filters, self.lesson.whole_groups)
+        self._distillation = self._mentor and Distillation(self._mentor, filters)
         self._strides = [filters.strides[tensor] for tensor in filters.outputs]
 
     def _tensors(self) -> list[torch.Tensor]:
@@ -90,8 +94,10 @@ class Trainer:
         """`done` is the share of the lesson that has passed. Returns the loss."""
         progress, batch = self.progress, self._batches[self.progress.step]
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16):
-            levels = self.network(as_input(torch.from_numpy(batch.patches).to(self._device), self._dtype))
-        loss, claimed = detection_loss(levels, self._strides, batch)
+            tensors = self.network(as_input(torch.from_numpy(batch.patches).to(self._device), self._dtype))
+        loss, claimed = detection_loss([tensors[at] for at in self.network.filters.outputs], self._strides, batch)
+        if self._distillation and done < MENTORING_ENDS:
+            loss = loss + MENTORING * self._distillation.loss(tensors, batch.canvases)
         progress.step += 1
         progress.claimed += (claimed - progress.claimed) * max(0.1, 1 / progress.step)
         loss = loss / max(progress.claimed, 1)

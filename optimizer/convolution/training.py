@@ -17,6 +17,7 @@ from sparsight.optimizer.convolution.breeding import Breeder, Length, find_devic
 from sparsight.optimizer.convolution.checkpoint import Checkpoint, frozen, frozen_filters, thaw
 from sparsight.optimizer.convolution.corpus import Source, first_card, gather, sized_for
 from sparsight.optimizer.convolution.costs import Costs
+from sparsight.optimizer.convolution.distillation import Mentor
 from sparsight.optimizer.convolution.findings import Findings, findings
 from sparsight.optimizer.convolution.quantising import as_filters
 from sparsight.optimizer.convolution.settings import BUDGETS, Settings
@@ -201,7 +202,7 @@ class Training:
         """On a cluster each generation has a child for each worker's thread, and takes as long as one child does here."""
         settings, state = self._settings, self._state
         abreast = cluster.threads if cluster else 1
-        recipe = (Breeder, self._division, settings, state.batch_pixels, device, None)
+        recipe = (Breeder, self._division, settings, state.batch_pixels, device, None, None)
         workers = make_workers(cluster, map, *recipe) if cluster else None
         overhead = 1.0
         while state.births < settings.offspring or self._over_budget():
@@ -267,6 +268,7 @@ def train_convolution(
     restart: bool = False,
     progress: Progress | None = None,
     started: float | None = None,
+    mentor: Mentor | None = None,
 ) -> tuple[Run, Callable[[Member], Findings]]:
     """Trains the run in `folder`, or resumes it. The time limit counts from `started`, on `time.monotonic`."""
     started = started or time.monotonic()
@@ -296,7 +298,7 @@ def train_convolution(
     for note in division.notes:
         logging.getLogger("sparsight").warning("%s", note)
     training = Training(folder, division, state, stored, progress or (lambda text, share: None), started)
-    breeder = Breeder(division, settings, state.batch_pixels, device, jobs)
+    breeder = Breeder(division, settings, state.batch_pixels, device, jobs, mentor)
     if not (stored and stored.info.measured):
         with connected(scheduler) as cluster, place.opened():
             training.train_parent(breeder, cast(ConvolutionModel | None, start))

@@ -1,134 +1,104 @@
-"""The quickstart's data, from the pictures that scikit-image ships: 100 LFW faces, and photographs without faces."""
+"""The quickstart's data: scenes of faces and coins, composed from the pictures that scikit-image ships."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from sparsight.optimizer.data.crops import Crops
-from sparsight.optimizer.data.splits import assign_parts
-from sparsight.optimizer.windows.evolution.references import reference_network
-from sparsight.optimizer.windows.training.rprop import Schedule, train
-from sparsight.optimizer.windows.training.tiles import make_tiles
-from sparsight.runtime.media.images import read_image, sample_file, to_grey
+from sparsight.optimizer.data.scenes import Scene, Scenes, as_boxes, as_indices
+from sparsight.runtime.detections import intersections
+from sparsight.runtime.media.images import read_image, sample_file, to_colour
 from sparsight.runtime.vectors.subset import U8
-from sparsight.runtime.windows.classifier import ClassifierCard, ClassifierModel
-from sparsight.runtime.windows.features import FaceFeatures
-from sparsight.runtime.windows.scorers import NumbaScorer
-from sparsight.runtime.windows.sliding import window_grid
 
 TERMS = (
-    "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Miller), "
+    "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Miller) and coins from the Brooklyn Museum, "
     "as shipped by scikit-image; a sample for trying the tools."
 )
+CLASSES = "face", "coin"
 PHOTOGRAPHS = (
-    "brick.png",
-    "cell.png",
-    "chessboard_GRAY.png",
-    "color.png",
-    "horse.png",
-    "phantom.png",
-    "retina.jpg",
-    "chelsea.png",
-    "clock_motion.png",
-    "coffee.png",
-    "coins.png",
-    "grass.png",
-    "gravel.png",
-    "hubble_deep_field.jpg",
-    "ihc.png",
-    "logo.png",
-    "moon.png",
-    "motorcycle_left.png",
-    "rocket.jpg",
-    "text.png",
+    *("brick.png", "cell.png", "chessboard_GRAY.png", "color.png", "horse.png", "retina.jpg", "chelsea.png"),
+    *("clock_motion.png", "coffee.png", "grass.png", "gravel.png", "hubble_deep_field.jpg", "ihc.png", "logo.png"),
+    *("moon.png", "motorcycle_left.png", "rocket.jpg", "text.png", "page.png", "phantom.png"),
 )
-FACES, VARIANTS, MISPLACED = 100, 60, 12
-SIDE = FaceFeatures.window
-VIEWS, VIEW_SIDE = 80, 80
-ZOOMS = 1.1, 1.3
-SHARES = 0.7, 0.1, 0.1, 0.1  # 100 faces are so few that training gets most of them
-MINING_ROUNDS, EASY, HARD = 3, 2400, 2000
+FACES = 100
+SCENE_SIZE = 320, 240
+SCENES = {"train": 400, "val": 80}
+HELD_OUT = 5  # every fifth face, coin and photograph is in validation scenes alone
+OBJECT_SIDES = 24, 110
+TRIES = 7  # to place an object in a scene
+DECOYS = 0.3  # of what is pasted is a piece of another photograph, so that a seam says nothing
+COIN_EDGE = 100  # Canny's upper threshold
+LEAST_COIN = 30
 
 
-def _variants(face: U8, rng: np.random.Generator) -> list[U8]:
-    large = cv2.resize(face, (4 * SIDE, 4 * SIDE), interpolation=cv2.INTER_CUBIC)
-    variants = []
-    for number in range(VARIANTS):
-        turn: Any = cv2.getRotationMatrix2D((2 * SIDE, 2 * SIDE), rng.uniform(-8, 8), rng.uniform(*ZOOMS))
-        turn[:, 2] += rng.uniform(-3, 3, 2)
-        moved = cv2.warpAffine(large, turn, large.shape, borderMode=cv2.BORDER_REPLICATE)
-        variants.append(
-            np.asarray(
-                cv2.resize(moved[:, :: 1 - 2 * (number % 2)], (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8
-            )
+class Cutout(NamedTuple):
+    pixels: U8  # BGR
+    opacity: NDArray[np.float32]
+
+
+def _oval(pixels: U8, softness: float, power: float) -> Cutout:
+    x, y = (np.abs(np.linspace(-1, 1, side)) ** power for side in pixels.shape[1::-1])
+    opacity = np.clip((1 - (x + y[:, None]) ** (1 / power)) / softness, 0, 1)
+    return Cutout(to_colour(pixels), opacity.astype(np.float32))
+
+
+def _face(pixels: U8) -> Cutout:
+    return _oval(np.asarray(cv2.resize(pixels, (64, 80), interpolation=cv2.INTER_CUBIC)), 0.2, 3)
+
+
+def _coin(pixels: U8) -> Cutout:
+    return _oval(pixels, 0.05, 2)
+
+
+def coins() -> list[Cutout]:
+    image = read_image(sample_file("coins.png"))
+    outlines = cv2.morphologyEx(cv2.Canny(image, COIN_EDGE, 2 * COIN_EDGE), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    boxes = map(cv2.boundingRect, cv2.findContours(outlines, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
+    return [_coin(image[y : y + h, x : x + w]) for x, y, w, h in boxes if min(w, h) > LEAST_COIN and w < 1.3 * h]
+
+
+def paste(image: U8, cutout: Cutout, box: Sequence[int], tint: NDArray[np.float64]) -> None:
+    x, y, width, height = box
+    place = image[y : y + height, x : x + width]
+    pixels, opacity = (cv2.resize(np.asarray(one, np.float32), (width, height)) for one in cutout)
+    place[:] = np.clip(place + opacity[..., None] * (pixels * tint - place), 0, 255)
+
+
+def _view(photograph: U8, size: tuple[int, int], rng: np.random.Generator) -> U8:
+    centre = rng.uniform(0.3, 0.7, 2) * photograph.shape[1::-1]
+    turn = np.array(cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), rng.uniform(0.5, 1.5)))
+    turn[:, 2] += np.divide(size, 2) - centre
+    return np.asarray(cv2.warpAffine(photograph, turn, size, borderMode=cv2.BORDER_REFLECT))
+
+
+def _scene(photographs: list[U8], cutouts: Sequence[list[Cutout]], split: str, number: int) -> Scene:
+    rng = np.random.default_rng([number, split == "train"])
+    image, taken, objects = _view(photographs[number % len(photographs)], SCENE_SIZE, rng), [], []
+    for kind in rng.integers(len(CLASSES), size=TRIES):
+        cutout, is_decoy = cutouts[kind][rng.integers(len(cutouts[kind]))], rng.random() < DECOYS
+        if is_decoy:
+            other = photographs[rng.integers(len(photographs))]
+            cutout = cutout._replace(pixels=_view(other, cutout.opacity.shape[::-1], rng))
+        height = np.exp(rng.uniform(*np.log(OBJECT_SIDES)))
+        size = np.rint(np.array(cutout.opacity.shape[::-1]) * height / len(cutout.opacity)).astype(int)
+        box = [*rng.integers(SCENE_SIZE - size), *size]
+        if not intersections(as_boxes(box), as_boxes(taken)).any():
+            paste(image, cutout, box, rng.uniform(0.8, 1.2) * np.array([0.75, 0.9, 1.15]) ** rng.uniform(0, 1.2))
+            taken.append(box)
+            objects += [] if is_decoy else [(box, kind)]
+    boxes, kinds = zip(*objects, strict=True) if objects else ((), ())
+    return Scene(image, as_boxes(boxes), group=f"{split} {number}", split=split, class_id=as_indices(kinds))
+
+
+def sample_scenes() -> Scenes:
+    faces = list(map(_face, np.rint(255 * np.load(sample_file("lfw_subset.npy"))[:FACES]).astype(np.uint8)))
+    photographs, scenes = [to_colour(read_image(sample_file(name))) for name in PHOTOGRAPHS], []
+    for split, count in SCENES.items():
+        backgrounds, *cutouts = (
+            [one for index, one in enumerate(items) if (index % HELD_OUT == 0) == (split == "val")]
+            for items in (photographs, faces, coins())
         )
-    return variants
-
-
-def _misplaced(face: U8, rng: np.random.Generator) -> list[U8]:
-    """Parts of a face, and faces far off centre, as backgrounds: a scan meets them around every face."""
-    windows = []
-    for _ in range(MISPLACED):
-        zoom, angle = rng.uniform(0.9, 2.2), rng.uniform(0, 2 * np.pi)
-        offset = rng.uniform(0.25, 0.4) * SIDE * np.array([np.cos(angle), np.sin(angle)]) * zoom**0.5
-        placing = np.column_stack([zoom * np.eye(2), SIDE / 2 - zoom * len(face) / 2 + offset])
-        windows.append(
-            np.asarray(cv2.warpAffine(face, placing, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE), np.uint8)
-        )
-    return windows
-
-
-def _levels(photograph: U8, rng: np.random.Generator) -> list[U8]:
-    """Small views at many angles and scales, half of them as negatives, since there are so few photographs."""
-    levels = []
-    for number in range(VIEWS):
-        scale = np.exp(rng.uniform(np.log(0.12), np.log(1.2)))
-        level = cv2.resize(photograph, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        centre = rng.uniform(0.25, 0.75, 2) * level.shape[::-1]
-        turn: Any = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), 1)
-        turn[:, 2] += VIEW_SIDE / 2 - centre
-        view = np.asarray(cv2.warpAffine(level, turn, (VIEW_SIDE, VIEW_SIDE), borderMode=cv2.BORDER_REFLECT), np.uint8)
-        levels.append(255 - view if number % 2 else view)
-    return levels
-
-
-def sample_crops() -> Crops:
-    """Faces and photographs are split first, so that no variant of one can reach another part.
-
-    Most backgrounds are windows that a first network, trained on the training part, took for faces.
-    """
-    rng, features = np.random.default_rng(0), FaceFeatures()
-    faces = np.rint(255 * np.load(sample_file("lfw_subset.npy"))[:FACES]).astype(np.uint8)
-    kinds = np.repeat([1, 0], [FACES, len(PHOTOGRAPHS)])
-    parts = assign_parts(kinds, np.arange(len(kinds)), SHARES, rng)
-    samples = [(variant, 1, part) for face, part in zip(faces, parts, strict=False) for variant in _variants(face, rng)]
-    samples += [(window, 0, part) for face, part in zip(faces, parts, strict=False) for window in _misplaced(face, rng)]
-    pyramids = [_levels(to_grey(read_image(sample_file(name))), rng) for name in PHOTOGRAPHS]
-    miner = None
-    for mining_round in range(1 + MINING_ROUNDS):
-        for levels, part in zip(pyramids, parts[FACES:], strict=True):
-            grids = [window_grid(level.shape, SIDE)[mining_round::3].copy() for level in levels]
-            scores: list[Any] = [
-                miner.logits(level, grid)[:, 0] if miner else rng.random(len(grid))
-                for level, grid in zip(levels, grids, strict=True)
-            ]
-            owners, places = np.repeat(np.arange(len(levels)), [len(grid) for grid in grids]), np.concatenate(grids)
-            for index in np.argsort(-np.concatenate(scores))[: (HARD if miner else EASY) // len(PHOTOGRAPHS)]:
-                x, y = places[index, :2]
-                samples.append((levels[owners[index]][y : y + SIDE, x : x + SIDE], 0, part))
-        images, labels, own_parts = (np.array(column) for column in zip(*samples, strict=True))
-        if mining_round < MINING_ROUNDS:
-            tiles = make_tiles(
-                np.array([features.of_image(image) for image in images[own_parts == 0]]),
-                labels[own_parts == 0],
-                features.zero,
-                1,
-            )
-            network = train(reference_network(features, 1, rng), tiles, tiles, Schedule(40)).network
-            miner = NumbaScorer(
-                ClassifierModel(
-                    network, ClassifierCard(features=features, labels=("", ""), ranges=((0, 1),) * network.units)
-                )
-            )
-    return Crops.from_arrays(images, np.where(labels, "face", "background"), parts=own_parts)
+        scenes += [_scene(backgrounds, cutouts, split, number) for number in range(count)]
+    return Scenes(scenes, CLASSES, terms=TERMS, name="the sample")
