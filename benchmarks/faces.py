@@ -1,177 +1,159 @@
-"""The bundled face detectors beside YuNet and Haar. Haar needs OpenCV 4, so run this once under each version."""
+"""The convolutional face detectors beside YuNet-n. DATA also needs `wider/`, and may have a run in `face.run/`."""
 
-import tracemalloc
+import collections
+import json
+from pathlib import Path
 
 import cv2
 import numpy as np
 from common import fastest, print_table, run_parts
+from yunet import RUNTIMES, YuNet
 
 import sparsight
 from sparsight import Detector
-from sparsight.export.probes import photograph
 from sparsight.optimizer.data.annotations import read_scenes
+from sparsight.optimizer.reports.figures import new_figure, plain_log, save_figure
 from sparsight.optimizer.reports.matching import Curve, match
+from sparsight.runtime.detections import ious
 from sparsight.runtime.media.video import open_source
 
 cv2.setNumThreads(1)
 
-
-def yunet(data):
-    detector = cv2.FaceDetectorYN.create(str(data / "peers/yunet_n.onnx"), "", (640, 480), 0.3)
-
-    def detect(grey):
-        detector.setInputSize(grey.shape[::-1])
-        faces = detector.detect(cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR))[1]
-        return (np.empty((0, 4)), np.empty(0)) if faces is None else (faces[:, :4], faces[:, -1].astype(float))
-
-    return detect
+LEVELS = "easy", "medium", "hard"
+SCALES = 1, 0.8, 0.6, 0.5, 0.4, 0.3, 0.2  # of YuNet's frame; each makes 640 a multiple of 32
+BUNDLED = "face", "face-tiny"
+YUNET_THRESHOLD = 0.6
 
 
-def haar():
-    cascade = cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml")
+def wider_test(data):
+    document, faces = json.loads((data / "wider/annotations.json").read_text()), collections.defaultdict(list)
+    for face in document["annotations"]:
+        faces[face["image_id"]].append(face)
+    return [
+        (
+            cv2.imread(str(data / "wider" / image["file_name"])),
+            np.reshape([face["bbox"] for face in faces[image["id"]]], (-1, 4)),
+            np.reshape([[level in face["levels"] for level in LEVELS] for face in faces[image["id"]]], (-1, 3)),
+        )
+        for image in document["images"]
+        if image["split"] == "test"
+    ]
 
-    def detect(grey):
-        boxes, neighbours = cascade.detectMultiScale2(grey, 1.1, 1, minSize=(20, 20))
-        return np.reshape(boxes, (-1, 4)), np.ravel(neighbours).astype(float)
 
-    return detect
+def wider_aps(detect, images):
+    """As WIDER scores: a detection goes to the face that it fits best, and one on an unscored face does not count."""
+    rows = []
+    for image, truth, scored in images:
+        boxes, scores = detect(image)
+        if len(boxes) and len(truth):
+            overlaps = ious(boxes, truth)
+            nearest, hit = overlaps.argmax(1), overlaps.max(1) >= 0.5
+            first = np.zeros(len(boxes), bool)
+            first[np.flatnonzero(hit)[np.unique(nearest[hit], return_index=True)[1]]] = True
+            rows.append(np.column_stack([scores, first, ~hit[:, None] | scored[nearest]]))
+    table = np.vstack(rows)
+    table, aps = table[np.argsort(-table[:, 0], kind="stable")], []
+    for level, faces in enumerate(sum(scored.sum(0) for *_, scored in images)):
+        true = table[table[:, 2 + level] > 0, 1] > 0
+        precision = true.cumsum() / np.arange(1, len(true) + 1)
+        aps.append(100 * np.maximum.accumulate(precision[::-1])[::-1][true].sum() / faces)
+    return aps
 
 
-def ours(name, backend):
-    detector = Detector.load(name, backend)
-    return lambda grey: ((found := detector.detect(grey, 0)).xywh, found.score)
+def every_candidate(detector):
+    return lambda image: ((found := detector.detect(image, 0)).xywh, found.score)
+
+
+def vga_frames(images):
+    landscape = [image for image, *_ in images if image.shape[1] > len(image)]
+    return [cv2.resize(image, (640, 480)) for image in landscape[::25]]
+
+
+def milliseconds(calls, frames):
+    """The mean over the frames of each call's fastest time."""
+    each = [fastest({name: lambda call=call, frame=frame: call(frame) for name, call in calls.items()}, 7, 2) for frame in frames]
+    return {name: 1e3 * np.mean([times[name] for times in each]) for name in calls}
+
+
+def plot_fronts(ours, theirs, path):
+    figure, (axes,) = new_figure(width=6.4)
+    for label, points in ("Sparsight", ours), ("YuNet-n in OpenVINO, on ever smaller frames", theirs):
+        axes.plot(*np.transpose(sorted(points.values())), "o-", label=label)
+    for name in BUNDLED:
+        axes.annotate(name, ours[name], (-8, 5), textcoords="offset points", ha="right")
+    axes.set(xscale="log", xlabel="ms for a 640x480 frame, on one core", ylabel="Mean AP on WIDER FACE")
+    plain_log(axes.xaxis)
+    axes.legend(loc="lower right")
+    save_figure(figure, path, force=True)
+
+
+def wider(data, _):
+    images, models = wider_test(data), {name: name for name in BUNDLED}
+    if (data / "face.run").exists():
+        run = sparsight.Run.load(data / "face.run")
+        models |= {f"member {member.id}": run.model(member) for member in run.front}
+    detectors, rival = {name: Detector(model) for name, model in models.items()}, YuNet(data / "peers/yunet_n.onnx")
+    aps = {name: wider_aps(every_candidate(detector), images) for name, detector in detectors.items()}
+    aps |= {scale: wider_aps(lambda image, scale=scale: rival.detect(image, 0.02, scale), images) for scale in SCALES}
+    frames = vga_frames(images)
+    calls = {name: detector.detect for name, detector in detectors.items()}
+    for scale in SCALES:
+        small = rival.shrunk(frames[0], scale)
+        calls[scale] = lambda frame, scale=scale: rival.detect(frame, YUNET_THRESHOLD, scale)
+        calls[scale, "network"] = lambda _, small=small: rival.network(*small.shape[:2])(small)
+    times = milliseconds(calls, frames)
+    rising = sorted(SCALES)
+
+    def lead(name, keys):
+        curve = [np.mean(aps[scale]) for scale in rising], np.log([times[key] for key in keys])
+        return np.exp(np.interp(np.mean(aps[name]), *curve)) / times[name] if name in detectors else None
+
+    rows = [
+        {
+            "Detector": name if name in detectors else f"YuNet-n at {name}",
+            "Easy / medium / hard": " / ".join(f"{ap:.1f}" for ap in aps[name]),
+            "Mean": np.mean(aps[name]),
+            "ms": times[name],
+            "Lead at that AP": lead(name, rising),
+            "Over its network alone": lead(name, [(scale, "network") for scale in rising]),
+        }
+        for name in aps
+    ]
+    print_table("WIDER FACE, and the whole call on 640x480", rows)
+    ours, theirs = ({name: (times[name], np.mean(aps[name])) for name in names} for names in (detectors, SCALES))
+    plot_fronts(ours, theirs, Path(__file__).parents[1] / "docs/images/faces.png")
 
 
 def cmu_mit(data, _):
-    scenes = read_scenes(data / "faces/cmu_mit").scenes
-    images, rows = [scene.grey() for scene in scenes], []
-    detectors = {
-        f"{name}, {backend}": ours(name, backend) for name in ("face", "face-tiny") for backend in ("numba", "c")
-    }
-    detectors |= (
-        {"Haar alt2": haar()}
-        if hasattr(cv2, "CascadeClassifier")
-        else {"face, onnx": ours("face", "onnx"), "YuNet-n": yunet(data)}
-    )
-    frames = [cv2.resize(image, (640, 480), interpolation=cv2.INTER_AREA) for image in images[::8]]
-    times = fastest(
-        {name: lambda detect=detect: [detect(frame) for frame in frames] for name, detect in detectors.items()}, 3
-    )
-    for name, detect in detectors.items():
-        curve = Curve.of([match(scene, *detect(image), "centre") for scene, image in zip(scenes, images, strict=True)])
-        default = "{:.1%}, {}".format(*curve.at(0.5)) if name.startswith("face") else None
-        recalls = {f"At {count}": 100 * curve.recall_at(count) for count in (10, 31, 95)}
-        rows.append(
-            {"Detector": name, **recalls, "At its default": default, "ms for 640x480": 1e3 * times[name] / len(frames)}
-        )
-    print_table(f"CMU/MIT: recall (%) at false detections in all, on OpenCV {cv2.__version__}", rows)
+    scenes, rival = read_scenes(data / "faces/cmu_mit").scenes, YuNet(data / "peers/yunet_n.onnx")
+    models = {name: name for name in BUNDLED}
+    if (data / "face.run").exists():
+        run = sparsight.Run.load(data / "face.run")
+        models["the most accurate member"] = run.model(run.front[-1])
+    detectors = {name: every_candidate(Detector(model)) for name, model in models.items()}
+    rows = []
+    for name, detect in (detectors | {"YuNet-n": lambda image: rival.detect(image, 0.3)}).items():
+        curve = Curve.of([match(scene, *detect(scene.colour()), "centre") for scene in scenes])
+        rows.append({"Detector": name, **{f"At {count}": 100 * curve.recall_at(count) for count in (10, 31, 95)}})
+    print_table("CMU/MIT: recall (%) at false detections in all", rows)
 
 
-def scaling(data, _):
+def interfaces(data, _):
     with open_source(data / "faces/video/crowd.mp4") as source:
-        crowd = cv2.cvtColor(next(iter(source)).image, cv2.COLOR_BGR2GRAY)
-    rows, tile = [], cv2.resize(crowd, (960, 540), interpolation=cv2.INTER_AREA)
-    for copies in 1, 2, 4:
-        frame = np.tile(tile, (copies, copies))
-        tracemalloc.start()
-        Detector.load("face").detect(frame)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        detectors = {
-            f"{backend} x{threads}, ms": Detector.load("face", backend, threads)
-            for backend in ("numba", "c")
-            for threads in (1, 2)
-        }
-        times = fastest({name: lambda one=one, frame=frame: one.detect(frame) for name, one in detectors.items()})
-        rows.append(
-            {
-                "Frame": "{1}x{0}".format(*frame.shape),
-                **{name: 1e3 * seconds for name, seconds in times.items()},
-                "Peak MB, model included": peak / 1e6,
-            }
-        )
-    print_table("Threads and frame sizes", rows)
-
-
-def clips(data, _):
-    detector, rows = Detector.load("face"), []
-    for path in sorted((data / "faces/video").iterdir()):
-        with open_source(path) as source:
-            counts = np.array([len(detector.detect(picture.image)) for picture in source])
-        rows.append(
-            {
-                "Clip": path.name,
-                "Frames": len(counts),
-                "With exactly one box, %": 100 * np.mean(counts == 1),
-                "Mean boxes": counts.mean(),
-            }
-        )
-    print_table("At the default threshold", rows)
-
-
-def targets(data, _):
-    photos, rows = sorted((data / "faces/caltech_dev/images").iterdir())[::15], []
-    tiny = [sparsight.measure("face-tiny", "cortex-m4", image=path, frame=(160, 120)) for path in photos]
-    millions = [one.instructions / 1e6 for one in tiny]
-    row = {
-        "Median M instructions": np.median(millions),
-        "Most": max(millions),
-        "Flash": tiny[0].flash_bytes,
-        "RAM": max(one.ram_bytes for one in tiny),
+        crowd = next(iter(source)).image
+    calls = {
+        f"{name}, {backend}, {threads} thread(s)": Detector(name, backend, threads).detect
+        for name in BUNDLED
+        for backend, threads in (("numba", 1), ("c", 1), ("numba", 2), ("onnx", 1))
     }
-    print_table(
-        f"face-tiny on an emulated Cortex-M4 at 160x120, {len(photos)} photographs",
-        [row | {"Matches": all(one.matches_host for one in tiny)}],
-    )
-    for name, image in ("face", photos[0]), ("car", min((data / "cars/kitti_frames/train").iterdir())):
-        for target in "cortex-m7", "aarch64", "riscv64":
-            one = sparsight.measure(name, target, image=image, frame=(320, 240))
-            rows.append(
-                {
-                    "Model": name,
-                    "Target": target,
-                    "M instructions": one.instructions / 1e6,
-                    "Flash": one.flash_bytes,
-                    "RAM": one.ram_bytes,
-                    "Matches": one.matches_host,
-                }
-            )
-    print_table("Emulated, at 320x240", rows)
-
-
-def onnx_script(data, folder):
-    """The exported script beside our own boxes, and beside YuNet's network in onnxruntime, without its decoding."""
-    import runpy
-
-    from sparsight.runtime.backends.onnx_graph import open_session
-    from sparsight.runtime.detections import ious
-
-    rows, frame = [], photograph((640, 480))
-    rival = open_session((data / "peers/yunet_n.onnx").read_bytes())
-    blob = {rival.get_inputs()[0].name: np.zeros((1, 3, 640, 640), np.float32)}
-    for name, images in ("face", data / "faces/caltech_dev/images"), ("car", data / "cars/kitti_frames/train"):
-        sparsight.export_model(sparsight.load_model(name), folder, name=name, formats=["onnx"])
-        script, detector, counts = (
-            runpy.run_path(folder / f"{name}_onnx.py")["Detector"](),
-            Detector.load(name),
-            np.zeros(3),
-        )
-        for path in sorted(images.iterdir())[::3]:
-            grey = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
-            own, theirs = detector.detect(grey).xywh, script(grey)[:, :4]
-            counts += len(own), (ious(own, theirs).max(axis=1, initial=0) >= 0.8).sum(), len(theirs)
-        times = fastest({"script": lambda script=script: script(frame), "YuNet": lambda: rival.run(None, blob)})
-        row = {
-            "Model": name,
-            "Our boxes": int(counts[0]),
-            "Found, %": 100 * counts[1] / counts[0],
-            "Added, %": 100 * (counts[2] - counts[1]) / counts[0],
-        }
-        rows.append(
-            row | {"ms for 640x480": 1e3 * times["script"], "YuNet, ms for as many pixels": 1e3 * times["YuNet"] * 0.75}
-        )
-    print_table("The standalone ONNX script", rows)
+    for runtime in RUNTIMES:
+        rival = YuNet(data / "peers/yunet_n.onnx", runtime)
+        calls[f"YuNet-n, {runtime}"] = lambda frame, rival=rival: rival.detect(frame, YUNET_THRESHOLD)
+    sizes = (160, 120), (640, 480), (1920, 1080)
+    times = {size: milliseconds(calls, [cv2.resize(crowd, size, interpolation=cv2.INTER_AREA)]) for size in sizes}
+    rows = [{"Detector": name, **{"{}x{}".format(*size): times[size][name] for size in sizes}} for name in calls]
+    print_table("ms a frame", rows)
 
 
 if __name__ == "__main__":
-    run_parts([cmu_mit, scaling, clips, targets, onnx_script], __doc__)
+    run_parts([wider, cmu_mit, interfaces], __doc__)
