@@ -43,7 +43,10 @@ class Quickstart:
         self._force = force
         if not (self.paths["run"] / RUN_FILE).exists():
             others = [path for path in folder.glob("*") if not is_hidden(path.name) and not path.match(f"{SET_ASIDE}*")]
-            require(force or others in ([], [self.paths["run"]]), f"{folder} holds other files; choose another, or pass --force")
+            require(
+                force or others in ([], [self.paths["run"]]),
+                f"{folder} holds other files; choose another, or pass --force",
+            )
         elif Run.load(self.paths["run"]).info.kind != "convolution":
             set_aside(folder, [path for path in self.paths.values() if path.exists()])
 

@@ -28,8 +28,8 @@ class Trained:
 
 def _wants_cascade(data: Sequence[Any], folder: Path, settings: dict[str, Any], restart: bool) -> bool:
     """With a task, with crops, or to resume one."""
-    from sparsight.optimizer.data.crops import Crops
     from sparsight.optimizer.data.annotations import is_annotated
+    from sparsight.optimizer.data.crops import Crops
     from sparsight.optimizer.windows.cascades.training import STAGES_FILE
 
     crops = any(isinstance(one, Crops) or (isinstance(one, str | Path) and not is_annotated(one)) for one in data)

@@ -71,7 +71,10 @@ def vga_frames(images):
 
 def milliseconds(calls, frames):
     """The mean over the frames of each call's fastest time."""
-    each = [fastest({name: lambda call=call, frame=frame: call(frame) for name, call in calls.items()}, 7, 2) for frame in frames]
+    each = [
+        fastest({name: lambda call=call, frame=frame: call(frame) for name, call in calls.items()}, 7, 2)
+        for frame in frames
+    ]
     return {name: 1e3 * np.mean([times[name] for times in each]) for name in calls}
 
 

@@ -35,8 +35,8 @@ def pasted_faces(faces_folder):
     backgrounds = [
         cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((faces_folder / "nonfaces").glob("*.jpg"))
     ]
-    faces, scenes = iter(np.tile(rng.permutation(len(crops)), 2)), []
-    for number, background in enumerate(backgrounds):
+    faces, scenes = iter(rng.permutation(len(crops))), []
+    for number, background in enumerate(backgrounds[::2]):
         image, boxes = cv2.resize(background, None, fx=1.5, fy=1.5).astype(np.float32), []
         for row, column in np.ndindex(len(image) // SLOT, image.shape[1] // SLOT):
             chance, side = rng.random(), int(np.exp(rng.uniform(np.log(36), np.log(SLOT))))

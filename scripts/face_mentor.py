@@ -34,6 +34,8 @@ def yunet_mentor(path):
             for output, values in zip(outputs, request.infer(image[None], share_outputs=True).to_tuple(), strict=True):
                 output[number] = values[0]
         levels = zip(TENSORS, *[iter(outputs)] * 4, strict=True)
-        return {stride: Hint((expit(one) * expit(other))[..., 0], *features) for stride, one, other, *features in levels}
+        return {
+            stride: Hint((expit(one) * expit(other))[..., 0], *features) for stride, one, other, *features in levels
+        }
 
     return mentor

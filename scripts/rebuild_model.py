@@ -1,57 +1,124 @@
-"""Rebuilds a bundled model: python scripts/rebuild_model.py face|face-tiny|car DATA_FOLDER WORK_FOLDER
+"""Rebuilds a bundled model, and those that it starts from: python scripts/rebuild_model.py NAME DATA WORK
 
-`docs/benchmarks.md` describes DATA_FOLDER. The run is kept in WORK_FOLDER, so the script resumes.
+`docs/benchmarks.md` describes DATA. Each run is kept in WORK, so the script resumes.
 """
 
-import subprocess
+import argparse
 import sys
 from pathlib import Path
 
-import numpy as np
+import cascade_recipes
+import face_data
+import scene_data
 
 import sparsight
+from sparsight.commands import printing
+from sparsight.optimizer.convolution.training import train_convolution
+from sparsight.training import most_accurate
 
+BUNDLED = Path(__file__).parents[1] / "runtime/models/bundled"
 RETRAIN = "Retrain on your own data before you ship a product."
-FACE_TERMS = (
-    "Research data only: faces from LFW, AFLW (both through MTFL) and Caltech Web Faces; backgrounds from SUN and "
-    f"ImageNet. AFLW, SUN and ImageNet are for non-commercial research. {RETRAIN}"
-)
-CAR_TERMS = (
-    "Research data only: KITTI (CC BY-NC-SA 3.0: non-commercial, share-alike) and the GTI vehicle database (terms not "
-    f"seen). {RETRAIN} This is not a certified safety component."
-)
-GTI_SOURCES = (0, 1, 2, 3, 5)  # the KITTI crops overlap the test frames, and the Extras a test clip
-BUDGETS = {
-    "face": ["--max-latency", "3ms"],
-    "face-tiny": ["--target", "cortex-m4", "--max-instructions", "12.5M", "--max-flash", "32kB"],
-    "car": ["--set", "level_ratio=1.2", "--max-latency", "30ms"],
+FACES = {
+    "scale": 1,
+    "frame": (640, 480),
+    "zoom": (0.4, 1.2),
+    "grey": 0.2,
+    "batch_pixels": 1 << 21,
+    "data_terms": "Research data only: WIDER FACE (CC BY-NC-ND); LFW, AFLW and Caltech Web Faces; backgrounds from SUN "
+    f"and ImageNet. Its features were distilled from YuNet (Apache-2.0). {RETRAIN}",
+    "limits": "It misses most faces under 12 pixels, and faces that are upside down or mostly hidden. Its accuracy "
+    "across skin tones, ages and sexes has not been measured.",
+}
+SCENES = {
+    "batch_pixels": 1 << 21,
+    "data_terms": "Research data only: WIDER FACE (CC BY-NC-ND), KITTI and MOT16 (CC BY-NC-SA 3.0), Penn-Fudan, and "
+    "photographs from ImageNet and COCO. Some boxes are model-labelled, by facebook/detr-resnet-50 (Apache-2.0). "
+    f"{RETRAIN} This is not a certified safety component.",
+}
+TRAFFIC = SCENES | {
+    "fit": 960,
+    "frame": (1242, 375),
+    "offspring": 0,
+    "limits": "It learned from one forward camera, in daylight and dry weather. Expect misses at night, in rain, from "
+    "above, and on objects that are mostly hidden or under a fiftieth of the frame's width high.",
+}
+# For each model: the one that it starts from, its data, and its settings. Latencies are those of a Zen 5 core.
+RECIPES = {
+    "face-parent": (
+        None,
+        "faces",
+        FACES | {"pretrained": False, "widths": (32, 48, 64, 96), "steps": 7500, "offspring": 0},
+    ),
+    "face": ("face-parent", "faces", FACES | {"steps": 7500, "rate": 0.4, "max_latency_ns": 520e3}),
+    "face-tiny": ("face", "faces", FACES | {"steps": 6000, "rate": 0.4, "offspring": 0}),
+    "general": (
+        "face-parent",
+        "everything",
+        SCENES
+        | {"scale": 0.6, "zoom": (0.45, 1.6), "steps": 5000, "rate": 0.5, "offspring": 0, "frame": (640, 480)}
+        | {"limits": "These are weights to start training from. As a detector they are poor."},
+    ),
+    "person": (
+        "general",
+        "people",
+        SCENES
+        | {"fit": 640, "zoom": (0.3, 1.3), "frame": (768, 576), "steps": 4500, "offspring": 0, "max_latency_ns": 650e3}
+        | {
+            "object_class": ["person"],
+            "limits": "It misses people in dense crowds, people who lie down or are seen from straight above, and those "
+            "under a twentieth of the frame's width high. It has seen little night footage, and no thermal.",
+        },
+    ),
+    "road": ("general", "road", TRAFFIC | {"steps": 3500, "max_latency_ns": 750e3}),
+    "car": ("road", "road", TRAFFIC | {"steps": 1000, "object_class": ["car"], "max_latency_ns": 600e3}),
 }
 
 
-def faces(data, work):
-    source = np.load(data / "faces/faces48.npz")
-    np.savez(work / "faces.npz", images=source["x"], groups=source["group"])
-    others = "--negatives", data / "faces/nonfaces", "--validation", data / "faces/caltech_dev"
-    return [work / "faces.npz", "--margin", 0.25, *others, "--data-terms", FACE_TERMS]
+def data_sets(kind, data, work):
+    """Those to train on, and those to validate on."""
+    if kind == "faces":
+        training, validation = face_data.wider(data / "wider")
+        return [training, face_data.pasted_faces(data / "faces")], [validation]
+    road, people = (scene_data.training_part(folder) for folder in (data / "scenes/road", data / "people"))
+    if kind == "road":
+        return [road], []
+    taught = scene_data.taught(data / "wider", data / "photographs", work / "teacher.json")
+    return [*taught, people, scene_data.riders_as_people(road) if kind == "people" else road], []
 
 
-def cars(data, work):
-    source = np.load(data / "cars/vehicle_crops.npz")
-    kept = np.isin(source["source"], GTI_SOURCES) & (source["duplicate"] == 0)
-    labels = np.where(source["label"][kept] == 1, "car", "background")
-    np.savez(work / "gti.npz", images=source["images"][kept], labels=labels, groups=source["group"][kept])
-    sets = data / "cars/kitti_frames/annotations.json", work / "gti.npz"
-    return [*sets, "--task", "car", "--class", "car", "--frame", "1242x375", "--data-terms", CAR_TERMS]
+def convolutional(name, data, work):
+    path = work / f"{name}.sparsight"
+    if path.exists():
+        return path
+    parent, kind, settings = RECIPES[name]
+    start = parent and sparsight.load_model(convolutional(parent, data, work))
+    mentor = None
+    if kind == "faces":
+        from face_mentor import yunet_mentor
+
+        mentor = yunet_mentor(data / "peers/yunet_n.onnx")
+    training, validation = data_sets(kind, data, work)
+    with printing.progress(name) as show:
+        options = settings | {"cache_mb": 12_000}
+        run, _ = train_convolution(
+            training, [], validation, work / f"{name}.run", options, start=start, mentor=mentor, progress=show
+        )
+    budget = {key: value for key, value in settings.items() if key.startswith("max_")}
+    (sparsight.select(run, **budget) if budget else run.model(most_accurate(run))).save(path)
+    return path
 
 
-def main(name, data, work):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=[*list(RECIPES)[1:], *cascade_recipes.BUDGETS])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    name, data, work = vars(parser.parse_args()).values()
     work.mkdir(parents=True, exist_ok=True)
-    model = work / f"{name}.sparsight"
-    model.unlink(missing_ok=True)
-    arguments = [*(cars if name == "car" else faces)(data, work), *BUDGETS[name], "-o", model]
-    subprocess.run([sys.executable, "-m", "sparsight", "train-detector", *map(str, arguments)], check=True)
-    sparsight.load_model(model).save(Path(__file__).parents[1] / "runtime/models/bundled" / model.name, overwrite=True)
+    path = (convolutional if name in RECIPES else cascade_recipes.cascade)(name, data, work)
+    sparsight.load_model(path).save(BUNDLED / path.name, overwrite=True)
+    print(f"Wrote {BUNDLED / path.name}", file=sys.stderr)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    main()

@@ -65,10 +65,28 @@ def _taught(scene, rows):
 
 def taught(wider_folder, photographs_folder, cache):
     """WIDER's training photographs and others, with the teacher's boxes: one set with faces, and one without."""
-    wider = [scene for scene in training_part(wider_folder).scenes if len(scene.boxes) + len(scene.ignore) <= MOST_FACES]
+    wider = [
+        scene for scene in training_part(wider_folder).scenes if len(scene.boxes) + len(scene.ignore) <= MOST_FACES
+    ]
     others = [Scene(path, group=path.name) for path in sorted(photographs_folder.rglob("*")) if is_image(path)]
     rows = _teacher_rows([scene.source for scene in wider + others], cache)
     return [
-        Scenes([_taught(one, rows[one.source.name]) for one in scenes if one.source.name in rows], classes, teacher=TEACHER)
+        Scenes(
+            [_taught(one, rows[one.source.name]) for one in scenes if one.source.name in rows], classes, teacher=TEACHER
+        )
         for scenes, classes in ((wider, (*KINDS, "face")), (others, tuple(KINDS)))
     ]
+
+
+def riders_as_people(road):
+    """A cyclist's box holds the bicycle too, so for a detector of people it is neither right nor wrong."""
+    person, cyclist = map(road.classes.index, ("person", "cyclist"))
+    scenes = [
+        dataclasses.replace(
+            scene,
+            ignore=np.vstack([scene.ignore, scene.boxes[scene.class_id == cyclist]]),
+            ignore_class=np.append(scene.ignore_class, np.full((scene.class_id == cyclist).sum(), person)),
+        )
+        for scene in road.scenes
+    ]
+    return dataclasses.replace(road, scenes=scenes)

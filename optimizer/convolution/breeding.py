@@ -75,7 +75,13 @@ class Length(msgspec.Struct, frozen=True):
 
 class Breeder:
     def __init__(
-        self, division: Division, settings: Settings, pixels: int, device: str | None, jobs: int | None, mentor: Mentor | None
+        self,
+        division: Division,
+        settings: Settings,
+        pixels: int,
+        device: str | None,
+        jobs: int | None,
+        mentor: Mentor | None,
     ) -> None:
         """`pixels` are those of a batch."""
         _prepare_process(jobs)

@@ -57,7 +57,9 @@ def sample_of(batches: Batches) -> NDArray[np.uint8]:
 
 
 class Trainer:
-    def __init__(self, filters: Filters, lesson: Lesson, batches: Batches, device: torch.device, mentor: Mentor | None = None) -> None:
+    def __init__(
+        self, filters: Filters, lesson: Lesson, batches: Batches, device: torch.device, mentor: Mentor | None = None
+    ) -> None:
         self.lesson = lesson
         self._mentor = mentor
         self._batches = batches

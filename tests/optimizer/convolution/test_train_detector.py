@@ -36,7 +36,9 @@ def data(tmp_path_factory):
         cv2.imwrite(str(folder / f"{'abcdefg'[number % 7]}{number}x.jpg"), scene.colour())
         split = "test" if number >= 150 else scene.split
         for box, kind in zip(scene.boxes, scene.class_id, strict=True):
-            rows.append(",".join(map(str, [f"{'abcdefg'[number % 7]}{number}x.jpg", *box, sample.classes[kind], split])))
+            rows.append(
+                ",".join(map(str, [f"{'abcdefg'[number % 7]}{number}x.jpg", *box, sample.classes[kind], split]))
+            )
     (folder / "boxes.csv").write_text("\n".join(rows))
     return folder
 
