@@ -30,7 +30,7 @@ def wider(folder):
 
 
 def pasted_faces(faces_folder):
-    """Frontal grey faces blended into pictures without faces. Other patches are blended in too, so seams say nothing."""
+    """Frontal grey faces blended into pictures without faces. So are other patches, so that seams say nothing."""
     rng, crops = np.random.default_rng(0), np.load(faces_folder / "faces48.npz")["x"]
     backgrounds = [
         cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted((faces_folder / "nonfaces").glob("*.jpg"))

@@ -65,7 +65,7 @@ RECIPES = {
         | {"fit": 640, "zoom": (0.3, 1.3), "frame": (768, 576), "steps": 4500, "offspring": 0, "max_latency_ns": 650e3}
         | {
             "object_class": ["person"],
-            "limits": "It misses people in dense crowds, people who lie down or are seen from straight above, and those "
+            "limits": "It misses people in dense crowds, people who lie down or are seen from above, and those "
             "under a twentieth of the frame's width high. It has seen little night footage, and no thermal.",
         },
     ),

@@ -48,7 +48,7 @@ def _teacher_rows(paths, cache):
 
 
 def _taught(scene, rows):
-    """The scene's own boxes are faces. One that is on no sure person hides a person, so its surroundings are ignored."""
+    """The scene's own boxes are faces. Around one that is on no sure person, people are ignored."""
     rows = rows[rows[:, 4] >= UNSURE]
     kinds, sure = np.array(list(KIND_OF.values()))[rows[:, 5].astype(int)], rows[:, 4] >= SURE
     faces = np.vstack([scene.boxes, scene.ignore])

@@ -118,7 +118,7 @@ class Breeder:
     def child(
         self, member_id: int, parent: ConvolutionModel, lesson: Lesson, length: Length
     ) -> tuple[ConvolutionModel, float, float]:
-        """`parent` has the child's card. Returns the child, its error on the validation images, and on the test images."""
+        """`parent` has the child's card. Returns the child, and its errors in validation and in test."""
         started, batches = time.monotonic(), self.batches(parent.card, member_id)
         trainer = self.trainer(as_filters(parent.network), lesson, batches)
         for _ in lesson_steps(trainer, length, time.monotonic() - started):

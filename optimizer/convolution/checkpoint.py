@@ -28,7 +28,7 @@ class Checkpoint(History, kw_only=True):
     data_digest: str
     start_digest: str
     batch_pixels: Annotated[int, msgspec.Meta(ge=1, le=1 << 24)]
-    prices: dict[str, Prices] = {}
+    prices: dict[str, Prices] = msgspec.field(default_factory=dict)
     unfinished: Unfinished | None = None
     began: NotNegative = 0  # the seconds that had passed when the first lesson began
     births: Annotated[int, msgspec.Meta(ge=0)] = 0

@@ -160,7 +160,7 @@ def first_card(division: Division, settings: Settings) -> ConvCard:
         require(
             typical >= LEAST_OBJECT,
             f"the objects are too small for any level: a typical {division.classes[number]!r} would be "
-            f"{typical:.1f} pixels across, and needs {LEAST_OBJECT}. Cut the images into tiles, or move the camera closer",
+            f"{typical:.1f} pixels across, and needs {LEAST_OBJECT}. Cut the images into tiles",
         )
     return sized_for(card, division.train, settings)
 

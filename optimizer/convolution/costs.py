@@ -89,7 +89,7 @@ class Costs:
         return list(map(self._with_sizes, models, found) if self._target == "host" else found)
 
     def prices(self, filters: Filters, card: ConvCard, names: Iterable[str]) -> tuple[dict[str, Prices], Figures]:
-        """For the objective and each other figure that is named, from a fit to thinned copies; and the filters' figures."""
+        """Of the objective and of each named figure, from a fit to thinned copies; and the filters' own figures."""
         rng, strides = np.random.default_rng(0), sorted(set(filters.strides))
         probes = [_blank(one, card) for one in (filters, *(_thinned(filters, rng) for _ in range(PROBES)))]
         counts = np.array([[*_counts(probe.network, strides), 1] for probe in probes], float)

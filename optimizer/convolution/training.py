@@ -199,7 +199,7 @@ class Training:
         return number, model.replace_card(card), lesson, length
 
     def breed(self, breeder: Breeder, cluster: Cluster | None, device: str | None) -> None:
-        """On a cluster each generation has a child for each worker's thread, and takes as long as one child does here."""
+        """On a cluster a generation has a child for each worker's thread, and takes the time of one child here."""
         settings, state = self._settings, self._state
         abreast = cluster.threads if cluster else 1
         recipe = (Breeder, self._division, settings, state.batch_pixels, device, None, None)
