@@ -37,18 +37,18 @@ class Checkpoint(History, kw_only=True):
 def frozen(trainer: Trainer) -> tuple[Unfinished, list[Part]]:
     filters = trainer.network.filters
     wiring = [(layer.source, layer.stride, layer.added) for layer in filters.layers]
-    layers: list[Part] = [{"weights": layer.weights, "biases": layer.biases} for layer in filters.layers]
-    state: list[Part] = [{"values": np.asarray(values, np.float32)} for values in trainer.state()]
+    layers: list[Part] = [{"float_weights": layer.weights, "float_biases": layer.biases} for layer in filters.layers]
+    state: list[Part] = [{"state": np.asarray(values, np.float32)} for values in trainer.state()]
     return Unfinished(trainer.lesson, trainer.progress, wiring, filters.outputs), layers + state
 
 
 def frozen_filters(unfinished: Unfinished, parts: Sequence[Part]) -> Filters:
     layers = (
-        Filter(source, part["weights"], part["biases"], stride, added)
+        Filter(source, part["float_weights"], part["float_biases"], stride, added)
         for (source, stride, added), part in zip(unfinished.wiring, parts, strict=False)
     )
     return Filters(tuple(layers), unfinished.outputs)
 
 
 def thaw(trainer: Trainer, unfinished: Unfinished, parts: Sequence[Part]) -> None:
-    trainer.restore(unfinished.progress, [part["values"] for part in parts[len(unfinished.wiring) :]])
+    trainer.restore(unfinished.progress, [part["state"] for part in parts[len(unfinished.wiring) :]])

@@ -29,7 +29,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     steps: Annotated[int, Meta(ge=24, le=10**8)] | None = (
         None  # of the parent, in place of a time: this repeats exactly
     )
-    seed: Annotated[int, Meta(ge=0, lt=1 << 63)] = 0
+    seed: Annotated[int, Meta(ge=0, le=1 << 62)] = 0
 
     target: str = "host"
     hardware: Literal["connections", "nodes"] = "connections"
@@ -68,6 +68,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def __post_init__(self) -> None:
         if self.fit and self.scale:
             raise ValueError("give `fit` or `scale`, not both")
+        if self.steps and self.time_limit:
+            raise ValueError("give `steps` or a time limit, not both")
         if len(self.widths) != len(self.depths):
             raise ValueError("`widths` and `depths` must be equally long")
         if self.zoom[0] > self.zoom[1]:

@@ -116,7 +116,7 @@ class Training:
             id=number,
             generation=self._generation,
             connections=model.connections,
-            hidden=sum(model.network.channels[1:]),
+            hidden=0,
             error_test=error,
             error_ext=error_ext,
             costs=(getattr(figures, self._costs.objective),),
@@ -249,7 +249,7 @@ class Training:
 
 def _completed(settings: Settings, images: int) -> Settings:
     if settings.steps or settings.time_limit:
-        return replace(settings, time_limit=None) if settings.steps else settings
+        return settings
     return replace(settings, time_limit=float(np.clip(SECONDS_FOR_EACH_IMAGE * images, LEAST_SECONDS, MOST_SECONDS)))
 
 
