@@ -29,6 +29,7 @@ from sparsight.runtime.errors import SparsightError, require
 DEVICES = "cpu", "cuda", "mps"
 GREATEST_CANVAS = 512
 CANVAS_STEP = 32
+CLEAR_GAIN = 0.003  # in AP
 CROWD = 100  # objects in an image; more do not fit a crop
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
 
@@ -106,10 +107,16 @@ class Breeder:
     def trainer(self, filters: Filters, lesson: Lesson, batches: Batches) -> Trainer:
         return Trainer(filters, lesson, batches, self._device, self._mentor)
 
-    def judged(self, filters: Filters, card: ConvCard, batches: Batches) -> tuple[ConvolutionModel, Judgement]:
-        """In int8, with the thresholds that suit the validation images."""
+    def judged(
+        self, filters: Filters, card: ConvCard, batches: Batches, overlaps: Sequence[float] = ()
+    ) -> tuple[ConvolutionModel, Judgement]:
+        """In int8, with the thresholds that suit the validation images, and any of `overlaps` that clearly does."""
         model = ConvolutionModel(quantised(filters, sample_of(batches)), card)
         judgement = self.judge(model, self._division.validation)
+        for overlap in overlaps:
+            other = self.judge(model.with_card(overlap=overlap), self._division.validation)
+            if other.error < judgement.error - CLEAR_GAIN:
+                card, judgement = replace(card, overlap=overlap), other
         return model.replace_card(replace(card, thresholds=judgement.thresholds)), judgement
 
     def judge(self, model: ConvolutionModel, scenes: Sequence[Scene]) -> Judgement:

@@ -46,6 +46,7 @@ FRESH_RATE, TUNING_RATE, CHILD_RATE = 0.7, 0.35, 0.25
 CHECKS, CHECK_SECONDS = 8, 120  # the parent is judged and saved this many times, or else this often
 CLOSING_SECONDS = 4  # are kept for the last measurements and the report
 LEAST_CHILD_SECONDS = 2
+OTHER_OVERLAPS = 0.3, 0.6  # for suppression: objects that never touch, and objects in heaps
 FREE = *BUDGETS, "cache_mb"  # the settings that a run may resume with other values of
 
 
@@ -180,7 +181,7 @@ class Training:
         except KeyboardInterrupt:
             self._keep_unfinished(breeder, trainer, batches)
             raise
-        model, judgement = breeder.judged(trainer.filters(), self._card, batches)
+        model, judgement = breeder.judged(trainer.filters(), self._card, batches, OTHER_OVERLAPS)
         error_ext = breeder.judge(model, self._division.test).error
         self._members, self._models, self._parts, self._state.unfinished = [], [], [], None
         self._admit(model, judgement.error, error_ext)
