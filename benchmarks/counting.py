@@ -127,7 +127,7 @@ def accuracy(data, _):
     """All trackers get the same boxes. ByteTrack starts a track 0.1 above its threshold, and has two more settings."""
     (paths, truth), detector = pets(data), Detector.load(MODEL)
     frames = [detector.detect(read_image(path), 0.0) for path in paths]
-    matched = {"track_activation_threshold": detector.threshold - 0.1, "frame_rate": RATE, "lost_track_buffer": 75}
+    matched = {"track_activation_threshold": detector.threshold - 0.1, "frame_rate": RATE, "lost_track_buffer": 120}
     our_tracks(detector, frames[:9])
     results = {
         "Sparsight": our_tracks(detector, frames),
