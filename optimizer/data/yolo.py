@@ -185,13 +185,11 @@ def _read_labels(picture: Picture, names: dict[int, str], key_points: bool, read
                 picture.mark(words[0], from_corners(*numbers(words[4:8], place)), place, folded(words[0]) == "dontcare")
                 continue
             kind, box = _yolo_box(words[:5] if key_points else words, place)
-            require(
-                kind in names or not names,
-                f"{place}: class {kind} has no name; the last that has one is {max(names, default=0)}",
-            )
             pixels = [share * side for share, side in zip(box, picture.size * 2, strict=True)]
             # Tools write six decimals, which is within 0.01 pixels, so whole pixels come back whole.
-            picture.mark(names.get(kind, str(kind)), [round(value, 2) for value in pixels], place)
+            nameless = bool(names) and kind not in names
+            picture.mark(names.get(kind, str(kind)), [round(value, 2) for value in pixels], place, nameless)
+            require(not nameless, f"{place}: class {kind} has no name; the last named is {max(names, default=0)}")
 
 
 def _holds_labels(path: Path) -> bool:
@@ -262,8 +260,10 @@ def read_text_labels(found: tuple[Path, Settings] | None, reading: Reading) -> N
             unlisted += [image] if image in labels else []
         elif image in labels:
             with reading.forgiving():
+                faults = len(reading.faults)
                 _read_labels(picture, names_in(picture.origin.parent), bool(settings.kpt_shape), reading)
-                pictures.append(picture)
+                if picture.marks or len(reading.faults) == faults:  # a file that cannot be read is no background
+                    pictures.append(picture)
         elif not kitti:  # whose test set and other cameras have objects, but no labels
             pictures.append(picture)
     reading.pictures += _report_unlabelled(pictures, reading)

@@ -167,6 +167,7 @@ FLAWED = {
     r"no category has the id 7": pictures() | {"a.json": coco({"bbox": BOX, "category_id": 7})},
     r"names the image 'gone.png'": pictures() | {"a.json": coco(names=[*NAMES, "gone.png"])},
     r"cannot read .*u.png": pictures() | {"u.png": b"", "a.json": coco(names=[*NAMES, "u.png"])},
+    r"u.txt, line 1: YOLO boxes are fractions": yolo() | yolo(names=["u.png"], line="0 40 25 40 30"),
     r"gone.txt has no image": yolo() | {"labels/gone.txt": LINE},
     r"gone.xml names the image": pictures() | each(".xml", lambda _: voc()) | {"gone.xml": voc()},
     r"p.txt, line 2: class 1 has no name": yolo() | {"classes.txt": "cone", "labels/p.txt": f"{LINE}\n1{LINE[1:]}"},
