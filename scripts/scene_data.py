@@ -10,7 +10,7 @@ from sparsight.optimizer.data.scenes import Scene, Scenes, share_inside
 from sparsight.runtime.media.images import is_image
 
 TEACHER = "facebook/detr-resnet-50"
-SURE, UNSURE = 0.85, 0.35
+SURE_PERSON, SURE, UNSURE = 0.85, 0.7, 0.35
 MOST_FACES = 15  # the teacher has 100 boxes for an image, and loses people in a crowd
 TEACHER_SIDE = 416
 # COCO's classes are merged, since a few thousand images hold too few of each.
@@ -50,7 +50,8 @@ def _teacher_rows(paths, cache):
 def _taught(scene, rows):
     """The scene's own boxes are faces. Around one that is on no sure person, people are ignored."""
     rows = rows[rows[:, 4] >= UNSURE]
-    kinds, sure = np.array(list(KIND_OF.values()))[rows[:, 5].astype(int)], rows[:, 4] >= SURE
+    kinds = np.array(list(KIND_OF.values()))[rows[:, 5].astype(int)]
+    sure = rows[:, 4] >= np.where(kinds == PERSON, SURE_PERSON, SURE)
     faces = np.vstack([scene.boxes, scene.ignore])
     alone = faces[share_inside(faces, rows[sure & (kinds == PERSON), :4]) < 0.8]
     bodies = np.hstack([alone[:, :2] - alone[:, 2:] * (1, 0.3), alone[:, 2:] * (3, 7)])
