@@ -49,9 +49,11 @@ class YuNet:
 
     @staticmethod
     def shrunk(image, scale):
-        # Averaging is the more accurate, and bilinear the quicker; from half size up they score alike.
-        method = cv2.INTER_LINEAR if scale >= 0.5 else cv2.INTER_AREA
-        small = image if scale == 1 else cv2.resize(image, None, fx=scale, fy=scale, interpolation=method)
+        """By halves and then bilinearly, which barely aliases and is far quicker than OpenCV's averaging."""
+        small = image
+        while scale < 1:
+            step = max(scale, 0.5)
+            small, scale = cv2.resize(small, None, fx=step, fy=step), scale / step
         below, beside = -len(small) % STRIDES[-1], -small.shape[1] % STRIDES[-1]
         return cv2.copyMakeBorder(small, 0, below, 0, beside, cv2.BORDER_CONSTANT) if below or beside else small
 

@@ -50,7 +50,13 @@ RECIPES = {
         FACES | {"pretrained": False, "widths": (32, 48, 64, 96), "steps": 7500, "offspring": 0},
     ),
     "face": ("face-parent", "faces", FACES | {"steps": 7500, "rate": 0.4, "max_latency_ns": 520e3}),
-    "face-tiny": ("face", "faces", FACES | {"steps": 6000, "rate": 0.4, "offspring": 0}),
+    "face-tiny": (
+        "face",
+        "faces",
+        FACES
+        | {"steps": 5500, "rate": 0.5, "offspring": 0, "target": "cortex-m4", "frame": (160, 120)}
+        | {"max_instructions": 3.9e6, "max_flash": 32_000, "max_ram": 24_000},
+    ),
     "general": (
         "face-parent",
         "everything",
