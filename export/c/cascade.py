@@ -100,7 +100,6 @@ def generate(model: CascadeModel, name: str) -> Sources:
         hits=model.exported_hits,
         max_hits=MAX_HITS,
         threshold=model.least_evidence,
-        kinds=", ".join(map(str, unit.fixed.values())),
         kernels=unit.source(),
         records={
             key: {field: given[field] for field in unit.fields(record)} for (key, record), given in values.items()

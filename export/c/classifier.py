@@ -121,7 +121,6 @@ def generate(model: ClassifierModel, name: str) -> Sources:
             f"{tables.first_hidden}, {tables.hidden}, {tables.outputs}, "
             f"unit_table, offset_table, weight_table, {shaping}"
         ),
-        tied_argument="".join(f", {flag}" for flag in tables.arguments[7:]),
         network_tables=f"{network_tables([tables])}\n\n{shaping_note}\n{text.table(shaping, tables.shaping)}",
         span_tables=span_tables,
         golden=_golden(model),

@@ -39,18 +39,28 @@ def _may_be_view(node: ast.expr) -> bool:
 
 
 class _Specialiser(ast.NodeTransformer):
-    """Resolves branches on parameters whose values are fixed, and drops calls that only the host makes."""
+    """Removes parameters whose values are fixed, with the branches on them, and calls that only the host makes."""
 
     def __init__(self, fixed: dict[str, int], namespace: dict[str, Any]) -> None:
         self._fixed, self._namespace = fixed, namespace
 
+    def _holds(self, test: ast.expr) -> bool | None:
+        """None unless it compares a fixed parameter."""
+        match test:
+            case ast.Compare(ast.Name(id=name), [ast.Eq()], [other]) if name in self._fixed:
+                value = self._namespace[other.id] if isinstance(other, ast.Name) else ast.literal_eval(other)
+                return bool(self._fixed[name] == value)
+        return None
+
     def visit(self, node: ast.AST) -> Any:
-        match self.generic_visit(node):
-            case ast.If(test=test, body=body, orelse=orelse) | ast.IfExp(test=test, body=body, orelse=orelse):
-                match test:
-                    case ast.Compare(ast.Name(id=name), [ast.Eq()], [other]) if name in self._fixed:
-                        value = self._namespace[other.id] if isinstance(other, ast.Name) else ast.literal_eval(other)
-                        return body if self._fixed[name] == value else orelse
+        match node := self.generic_visit(node):
+            case ast.If(test=ast.BoolOp(op=ast.And(), values=[first, rest])) if self._holds(first) is not None:
+                node.test = rest
+                return node if self._holds(first) else node.orelse
+            case ast.If(test=test) | ast.IfExp(test=test) if self._holds(test) is not None:
+                return node.body if self._holds(test) else node.orelse
+            case ast.Call(args=arguments):
+                node.args = [one for one in arguments if getattr(one, "id", None) not in self._fixed]
             case ast.Expr(value=ast.Call(func=ast.Name(id=name))) if hasattr(self._namespace.get(name), "host_only"):
                 return None
         return node
@@ -127,6 +137,7 @@ class _Function:
         }
         self._types = {name: _annotated_type(annotation) for name, annotation in function.__annotations__.items()}
         self._result = self._types.pop("return")
+        self._types = {name: kind for name, kind in self._types.items() if name not in unit.fixed}
         self._scopes = [dict(self._types)]
         self._expressions = Expressions(self._lookup, self._call, function.__globals__, unit.helpers)
         self._written = self._written_arrays()

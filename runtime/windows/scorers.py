@@ -74,7 +74,7 @@ def network_scores(tables: Tables, features: U8, zero: int) -> NDArray[Any]:
     scores = np.empty((len(features), tables.outputs), SCORE_TYPES[tables.precision])
     values: NDArray[Any] = np.zeros(tables.value_count, VALUE_TYPES[tables.precision])
     dense = tables.hardware == "nodes"
-    arguments = (*tables.arguments[:7], int(tables.tied))
+    arguments = (*tables.arguments, int(tables.tied))
     if tables.precision == "float32":
         _each_float32(scores, features, values, dense, arguments, zero)
         return scores

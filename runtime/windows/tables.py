@@ -60,15 +60,9 @@ class Tables:
 
     @property
     def arguments(self) -> tuple[Any, ...]:
-        """What the kernel takes after its scores and values."""
+        """What the kernel takes after its scores and values. In C, `tied` is fixed when it is generated."""
         tables = self.units.ravel(), self.offsets, self.weights, self.shaping
-        return (
-            self.first_hidden,
-            self.hidden,
-            self.outputs,
-            *tables,
-            *[int(self.tied)] * (self.hardware == "connections"),
-        )
+        return self.first_hidden, self.hidden, self.outputs, *tables
 
     @property
     def lengths(self) -> I32:
