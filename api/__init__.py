@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from sparsight.runtime.models.loading import load_model as load_model
     from sparsight.runtime.tracking.counter import Counter as Counter
     from sparsight.runtime.tracking.tracker import Tracker as Tracker
+    from sparsight.training import train_detector as train_detector
     from sparsight.workflow import evaluate as evaluate
     from sparsight.workflow import grow as grow
     from sparsight.workflow import measure as measure
     from sparsight.workflow import optimize as optimize
     from sparsight.workflow import select as select
     from sparsight.workflow import study as study
-    from sparsight.workflow import train_detector as train_detector
 
 _HOMES = {
     "Classifier": "inference",
@@ -46,7 +46,7 @@ _HOMES = {
     "optimize": "workflow",
     "select": "workflow",
     "study": "workflow",
-    "train_detector": "workflow",
+    "train_detector": "training",
 }
 __all__ = list(_HOMES)
 
