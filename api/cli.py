@@ -30,7 +30,8 @@ from sparsight.commands import (
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.media.addresses import conceal, is_address
 
-_OUTPUTS = "-o", "--output", "--save", "--csv", "--plot", "--run"
+# These would use an address's name as it stands, for a file or as text, and so must not be given one in silence.
+_VERBATIM = {"-o", "--output", "--save", "--csv", "--plot", "--run", "--set", "--class", "--find", "--line", "--zone"}
 
 app = typer.Typer(
     help="From labelled images to the fastest detector that a small device can run. Start with `sparsight quickstart`.",
@@ -96,8 +97,8 @@ def _without_secrets(arguments: list[str]) -> list[str]:
             continue
         name = conceal(value)
         require(
-            name == value or option not in _OUTPUTS,
-            f"{option} takes a file's name, but got the address {name}; if it is a file, start it with ./",
+            name == value or option not in _VERBATIM,
+            f"{option} cannot take the address {name}; if that is a file's name, start it with ./",
         )
         safe.append(prefix + name)
     return safe

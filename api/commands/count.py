@@ -114,14 +114,12 @@ def command(
     lines = parse_shapes(line or [], len(sources), LINE_EXAMPLE)
     zones = parse_shapes(zone or [], len(sources), ZONE_EXAMPLE)
     detector = Detector.load(model, backend, threads)
-    thresholds = dict(zip(detector.classes, detector.class_thresholds(threshold), strict=True))
-    if classes:
-        detector.class_thresholds(dict.fromkeys(classes, 0))  # names a class that the model lacks
-    wanted = classes or detector.classes
+    wanted = list(dict.fromkeys(classes or detector.classes))
+    detector.class_thresholds(dict.fromkeys(wanted, threshold or 0))  # refuses an unknown class, or a bad threshold
     scan = scan_options(min_size, max_size, band, mask)
     counters = [
         Counter(
-            Tracker(detector, every=every, threshold=thresholds, skip_unchanged=skip_unchanged, **scan),
+            Tracker(detector, every=every, threshold=threshold, skip_unchanged=skip_unchanged, **scan),
             own_lines,
             own_zones if own_lines or own_zones else {"frame": [0, 0, FAR, 0, FAR, FAR, 0, FAR]},
         )

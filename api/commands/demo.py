@@ -17,12 +17,13 @@ def _saver(stack: contextlib.ExitStack, path: Path, source: Any, force: bool) ->
     import cv2
 
     from sparsight.runtime.files import check_output, write_atomically
-    from sparsight.runtime.media.recording import writing_video
 
     require(path.resolve() != Path(source.name[:255]).resolve(), f"{path} is the source; save under another name")
     check_output(path, force=force, inputs=[source.name[:255]])
     if path.suffix.lower() in (".png", ".jpg", ".jpeg"):
         return lambda canvas, *_: write_atomically(path, cv2.imencode(path.suffix, canvas)[1].tobytes())
+    from sparsight.runtime.media.recording import writing_video
+
     return stack.enter_context(writing_video(path, source.rate)).write
 
 

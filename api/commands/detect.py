@@ -44,7 +44,7 @@ def command(
     from sparsight.runtime.media.video import open_source
 
     detector = Detector.load(model, backend, threads)
-    scan = scan_options(min_size, max_size, band, mask) | {"threshold": threshold}
+    scan: dict[str, Any] = scan_options(min_size, max_size, band, mask) | {"threshold": threshold}
     for given in inputs:
         tracker = None
         if track or every > 1:

@@ -32,7 +32,8 @@ TRY_A_FILE = "To try a file: sparsight demo --source clip.mp4. `sparsight quicks
 
 _SCHEMES = "rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "rtp", "udp", "tcp", "file"
 _OPTIONS = {"analyzeduration": "500000"}  # a short probe is enough, since the decoder learns the size by itself
-_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp"}  # TCP loses no packets, and passes firewalls
+# TCP loses no packets, and passes firewalls. The timeout also covers saying goodbye to a camera that has gone.
+_RTSP_OPTIONS = {"rtsp_flags": "prefer_tcp", "timeout": str(round(1e6 * OPEN_TIMEOUT))}
 _REFUSALS = av.error.HTTPUnauthorizedError, av.error.HTTPForbiddenError
 _CAUSES: dict[type[Exception] | tuple[type[Exception], ...], str] = {
     _REFUSALS: "it refuses the user name or password",
@@ -128,7 +129,7 @@ class Stream:
                         frames = stream.decode(packet) if started else []
                     except av.InvalidDataError:  # lost data; the picture heals at the next keyframe
                         frames = []
-                    arrivals = [
+                    arrivals: list[Arrival | None] = [
                         Arrival(functools.partial(converter.image, frame), stamp_of(frame) if stamped else None)
                         for frame in frames
                     ]

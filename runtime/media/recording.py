@@ -4,15 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import av
 import cv2
 
 from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.vectors.subset import U8
-
-if TYPE_CHECKING:
-    import av
 
 TICK = Fraction(1, 360_000)  # divides the frames of every usual rate, 24000/1001 too
 KEYFRAME_SECONDS = 2
@@ -44,16 +41,12 @@ class Recording:
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
-        import av
-
         try:
             yield
         except (av.FFmpegError, OSError) as error:
             raise SparsightError(f"cannot write {self._path}: {error.strerror}") from error
 
-    def _start(self, image: U8) -> "av.VideoStream":
-        import av
-
+    def _start(self, image: U8) -> av.VideoStream:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         layout, options = _CONTAINERS[self._path.suffix.lower()]
         self._file = av.open(
@@ -70,8 +63,6 @@ class Recording:
 
     def write(self, image: U8, time: float | None = None, duration: float | None = None) -> None:
         """`time` is in seconds, from any origin. Without it, frames follow one another at the rate."""
-        import av
-
         time = float(self.frames / self._rate) if time is None else time
         with self._explaining():
             if self._stream is None:

@@ -10,7 +10,6 @@ from sparsight.runtime.errors import require
 from sparsight.runtime.media.addresses import is_address, is_pipeline, reveal, shown_name
 from sparsight.runtime.media.images import images_in, is_image, read_image
 from sparsight.runtime.media.pictures import DEFAULT_RATE, Notify, Picture, Source
-from sparsight.runtime.media.recording import writing_video as writing_video
 
 
 def natural_order(path: Path) -> list[list[str | int]]:

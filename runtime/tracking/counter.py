@@ -81,7 +81,8 @@ class Counter:
         for first, corners in zip(firsts, self.shapes.values(), strict=False):
             table[first : first + len(corners), :2] = np.rint(corners * SUBPIXELS)
             _measure_edges(table[first:].ravel(), len(corners))
-        self._counting = Counting(firsts, table.ravel(), *np.zeros((2, 0), np.int32), shapes=len(self.shapes))
+        nothing = np.zeros(0, np.int32)
+        self._counting = Counting(firsts, table.ravel(), marks=nothing, events=nothing, shapes=len(self.shapes))
 
     def update(self) -> list[Event]:
         """What happened in the frame that the tracker has just been given."""

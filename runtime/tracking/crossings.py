@@ -79,7 +79,7 @@ def line_event(mark: I32, line: I32, track: I32, x: int, y: int) -> int:
     mark[MARK_Y] = y
     if track[TRACK_STATE] != SHOWN and side != mark[MARK_SIDE]:
         return 0
-    return changes_side(mark, distance, size_of(track)) * mark[MARK_BETWEEN_ENDS] * side
+    return side if changes_side(mark, distance, size_of(track)) == 1 and mark[MARK_BETWEEN_ENDS] == 1 else 0
 
 
 @internal
@@ -90,7 +90,7 @@ def zone_event(mark: I32, depth: int, track: I32) -> int:
     if mark[MARK_SIDE] == 0:
         mark[MARK_SIDE] = -1
         mark[MARK_CLEAR] = 1
-    return changes_side(mark, depth, size_of(track)) * mark[MARK_SIDE]
+    return changes_side(mark, depth, size_of(track)) * (1 if depth > 0 else -1)
 
 
 @internal

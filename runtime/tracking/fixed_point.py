@@ -26,7 +26,8 @@ def share_of(part: int, whole: int) -> int:
     while part >= WHOLE * WHOLE:
         part = part >> 1
         whole = whole >> 1
-    return quotient(part * WHOLE, max(whole, 1))
+    share: int = quotient(part * WHOLE, max(whole, 1))
+    return share
 
 
 @internal

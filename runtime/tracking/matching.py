@@ -47,7 +47,8 @@ DOUBLE = -2  # the owner of such a box
 @internal
 def cell_along(scene: I32, place: int, side: int) -> int:
     """`side` is FRAME_WIDTH or FRAME_HEIGHT."""
-    return clamped(place, 0, scene[side]) >> scene[GRID_SHIFT]
+    shift: int = scene[GRID_SHIFT]
+    return clamped(place, 0, scene[side]) >> shift
 
 
 @internal
@@ -77,7 +78,7 @@ def next_near(tracking: Tracking, previous: int, x: int, y: int, radius: int) ->
     left = cell_along(scene, x - radius, FRAME_WIDTH)
     column = left
     row = cell_along(scene, y - radius, FRAME_HEIGHT)
-    index = tracking.cells[row * scene[GRID_COLUMNS] + column]
+    index: int = tracking.cells[row * scene[GRID_COLUMNS] + column]
     if previous != NONE:
         box = tracking.boxes[previous * BOX_LENGTH :]
         column = cell_along(scene, box[BOX_X], FRAME_WIDTH)

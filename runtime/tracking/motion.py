@@ -51,7 +51,8 @@ MAX_DISTANCE = 512  # two sizes, so that squares stay under 2^20
 
 @internal
 def size_of(track: I32) -> int:
-    return max(track[TRACK_WIDTH], track[TRACK_HEIGHT])
+    longer: int = max(track[TRACK_WIDTH], track[TRACK_HEIGHT])
+    return longer
 
 
 @internal

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +14,7 @@ from sparsight.runtime.errors import SparsightError, require
 from sparsight.runtime.frames import LAYOUTS, MAX_FRAME_SIDE
 from sparsight.runtime.jit import kernel
 from sparsight.runtime.tracking.fixed_point import SUBPIXELS, WHOLE
-from sparsight.runtime.tracking.lives import UNTIMED_MS, track_frame
+from sparsight.runtime.tracking.lives import COASTING_MS, LONGEST_STEP_MS, UNTIMED_MS, track_frame
 from sparsight.runtime.tracking.stillness import Stillness
 from sparsight.runtime.tracking.tables import (
     BOX_CLASS,
@@ -29,14 +30,17 @@ from sparsight.runtime.tracking.tables import (
     TRACK_ID,
     TRACK_LENGTH,
     TRACK_SCORE,
+    TRACK_SPEED_X,
     TRACK_STATE,
     TRACK_WIDTH,
     TRACK_X,
+    UNSEEN_MS,
     Tracking,
 )
 from sparsight.runtime.vectors.subset import I32
 
 RESCAN_MS = 1000  # a picture that seems unchanged is scanned this often anyway, for what is too faint to tell
+SAME_IOU = 0.6
 MAX_ELAPSED_MS = 1 << 30
 
 
@@ -73,12 +77,12 @@ def _track_boxes(
 
 
 @kernel
-def _copy_tracks(scene: I32, tracks: I32, least_state: int, values: Boxes, labels: NDArray[np.int64]) -> int:
-    """Rows of box and score, and rows of id and class. Returns their number."""
+def _copy_shown(scene: I32, tracks: I32, values: Boxes, labels: NDArray[np.int64]) -> None:
+    """Rows of box and score, and rows of id and class."""
     count = 0
     for slot in range(scene[SLOTS_USED]):
         track = tracks[slot * TRACK_LENGTH :]
-        if track[TRACK_STATE] >= least_state:
+        if track[TRACK_STATE] == SHOWN:
             for axis in range(2):
                 values[count, axis] = (track[TRACK_X + axis] - (track[TRACK_WIDTH + axis] >> 1)) / SUBPIXELS
                 values[count, axis + 2] = track[TRACK_WIDTH + axis] / SUBPIXELS
@@ -86,7 +90,6 @@ def _copy_tracks(scene: I32, tracks: I32, least_state: int, values: Boxes, label
             labels[count, 0] = track[TRACK_ID]
             labels[count, 1] = track[TRACK_CLASS]
             count += 1
-    return count
 
 
 class Tracker:
@@ -107,7 +110,8 @@ class Tracker:
         self.scanned = False  # whether the last frame was scanned whole
         self.unchanged = False  # whether it needed no look at all
         self.frames = 0
-        self.tracking = Tracking(np.zeros(SCENE_LENGTH, np.int32), *np.zeros((4, 0), np.int32), slots=0)
+        nothing = np.zeros(0, np.int32)
+        self.tracking = Tracking(np.zeros(SCENE_LENGTH, np.int32), nothing, nothing, nothing, nothing, slots=0)
         # Another's detector may depend on more than the pixels.
         self._stillness = Stillness() if skip_unchanged and isinstance(detector, BaseDetector) else None
         self._last_scan: Detections | None = None
@@ -168,13 +172,18 @@ class Tracker:
             return self._last_scan
         if not changed:
             return Detections(last.xywh, last.score, class_id=last.class_id)
-        boxes = self._tracks(HIDDEN, self.tracking.slots)[0][:, :4]
-        return self.detector.refine(image, boxes, format=self._scan.get("format"))
+        return self._check_tracks(image, elapsed_ms)
 
-    def _tracks(self, least_state: int, capacity: int) -> tuple[Boxes, NDArray[np.int64]]:
-        values, labels = np.empty((capacity, 5)), np.empty((capacity, 2), np.int64)
-        count = _copy_tracks(self.tracking.scene, self.tracking.tracks, least_state, values, labels)
-        return values[:count], labels[:count]
+    def _check_tracks(self, image: NDArray[Any], elapsed_ms: int) -> Detections:
+        """Looks only where the tracks that were seen lately should be now."""
+        tracks = self.tracking.tracks.reshape(-1, TRACK_LENGTH)
+        tracks = tracks[(tracks[:, TRACK_STATE] >= HIDDEN) & (tracks[:, UNSEEN_MS] <= COASTING_MS)]
+        centres, sizes, speeds = (tracks[:, first : first + 2] for first in (TRACK_X, TRACK_WIDTH, TRACK_SPEED_X))
+        corners = centres - sizes / 2 + speeds * (min(elapsed_ms, LONGEST_STEP_MS) / WHOLE)
+        found = self.detector.refine(image, np.hstack([corners, sizes]) / SUBPIXELS, format=self._scan.get("format"))
+        # Two tracks may find one object, which must not keep both alive.
+        kept = cv2.dnn.NMSBoxesBatched(found.xywh.tolist(), found.score.tolist(), found.class_id.tolist(), 0, SAME_IOU)
+        return found[np.array(kept, int)]
 
     def _make_room(self, boxes: int) -> None:
         """Each box may start a track."""
@@ -198,7 +207,8 @@ class Tracker:
         shown = _track_boxes(self.tracking, xywh, score, class_id, width, height, elapsed_ms)
         require(shown >= 0, "boxes must be finite, with scores from 0 to 1 and classes that the detector has")
         self.frames += 1
-        values, labels = self._tracks(SHOWN, shown)
+        values, labels = np.empty((shown, 5)), np.empty((shown, 2), np.int64)
+        _copy_shown(self.tracking.scene, self.tracking.tracks, values, labels)
         order = (-values[:, 4]).argsort(kind="stable")
         values, labels = values.take(order, 0), labels.take(order, 0)
         return Detections(

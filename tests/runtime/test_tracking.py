@@ -146,6 +146,24 @@ def test_boxes_that_make_no_sense_are_refused():
             new_tracker().follow(boxes(row), SIZE)
 
 
+def test_checks_between_scans_keep_no_second_track_on_one_object():
+    class Converging(BaseDetector):
+        objects = (person(300), person(330))
+
+        def detect(self, *_):
+            return boxes(*self.objects)
+
+        def refine(self, _, regions, **__):
+            nearest = (min(self.objects, key=lambda one, x=x: abs(one[0] - x)) for x in regions[:, 0])
+            return boxes(*nearest)
+
+    detector = Converging(new_tracker().detector.model, None)
+    tracker, image = Tracker(detector, every=50, skip_unchanged=False), np.zeros(SIZE[::-1], np.uint8)
+    assert len([tracker.update(image) for _ in range(5)][-1]) == 2
+    detector.objects = (person(315),)
+    assert len([tracker.update(image) for _ in range(5)][-1]) == 1
+
+
 def test_an_unchanged_frame_is_not_scanned_and_who_stands_still_is_kept():
     rng, tracker = np.random.default_rng(0), Tracker(Detector.load("face-cascade"))
     still, scans = moving_portrait(1)[0], 0
