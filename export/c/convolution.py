@@ -30,7 +30,7 @@ from sparsight.runtime.convolution.kernels.records import (
     STEP_LENGTH,
     Scan,
 )
-from sparsight.runtime.convolution.memory import Layout, greatest_pass_sizes, lay_out
+from sparsight.runtime.convolution.memory import Aim, Layout, greatest_pass_sizes, lay_out
 from sparsight.runtime.convolution.model import ConvolutionModel
 from sparsight.runtime.convolution.network import BOX_CHANNELS, GROUP
 from sparsight.runtime.convolution.program import Program
@@ -84,14 +84,13 @@ def box_structs(rows: I32) -> I32:
 @functools.cache
 def _kernels() -> Unit:
     unit = Unit()
-    whole = frames.read_frame, frames.finish_network, frames.find_candidates, frames.choose_boxes
-    for kernel in *whole, frames.level_checksum, regions.least_height, regions.surround, regions.best_match:
+    for kernel in frames.scan_frame, frames.level_checksum, regions.least_height, regions.surround, regions.best_match:
         unit.add(kernel)
     return unit
 
 
-def _layout(model: ConvolutionModel, smallest: bool) -> Layout:
-    layout = lay_out(model.program, model.card.frame[0], greatest_pass_sizes(model.card), smallest=smallest)
+def _layout(model: ConvolutionModel, aim: Aim) -> Layout:
+    layout = lay_out(model.program, model.card.frame[0], greatest_pass_sizes(model.card), aim)
     require_room(layout)
     return layout
 
@@ -107,7 +106,7 @@ def _scratch_bytes(model: ConvolutionModel, layout: Layout) -> int:
 
 def scratch_bytes(model: ConvolutionModel) -> int:
     """What a microcontroller needs at the card's frame, apart from the stack."""
-    return _scratch_bytes(model, _layout(model, smallest=True))
+    return _scratch_bytes(model, _layout(model, "smallest"))
 
 
 def table_bytes(model: ConvolutionModel) -> int:
@@ -199,7 +198,9 @@ def _default_threshold(card: ConvCard) -> int:
 
 def generate(model: ConvolutionModel, name: str) -> Sources:
     card, program, unit = model.card, model.program, _kernels()
-    layouts = [_layout(model, smallest) for smallest in (True, False)[: 1 + (math.prod(card.frame) > SMALL_FRAME)]]
+    layouts = [_layout(model, "smallest")]
+    if math.prod(card.frame) > SMALL_FRAME:
+        layouts.append(_layout(model, "quickest"))
     small_arrays = _small_arrays(model, layouts[0])
     scan: dict[str, Any] = {
         **constants(program, card),
@@ -286,7 +287,7 @@ def any_network_source() -> str:
 @functools.cache
 def _opened(*flags: str) -> tuple[Any, Any]:
     ffi = cffi.FFI()
-    ffi.cdef("int32_t scan_frame(intptr_t, const void *, int32_t, int32_t, int32_t);")
+    ffi.cdef("int32_t run_network(intptr_t, const void *, int32_t, int32_t, int32_t);")
     return ffi, ffi.dlopen(str(shared_library({"any_network.c": any_network_source()}, *[flags] * bool(flags))))
 
 
@@ -295,6 +296,6 @@ def scanner(model: ConvolutionModel, threads: int, flags: tuple[str, ...] = ()) 
     ffi, library = _opened(*flags)
 
     def scan_frame(address: int, pixels: U8, *places: int) -> int:
-        return int(library.scan_frame(address, ffi.from_buffer(pixels), *places))
+        return int(library.run_network(address, ffi.from_buffer(pixels), *places))
 
-    return KernelScanner(model, scan_frame)
+    return KernelScanner(model, scan=scan_frame)

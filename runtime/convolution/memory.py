@@ -6,13 +6,20 @@ buffers that are never alive together share memory.
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from sparsight.runtime.convolution.card import ConvCard
 from sparsight.runtime.convolution.interpreter import BAND_MARGIN
-from sparsight.runtime.convolution.kernels.records import BOX_LENGTH, CONVOLVE, CONVOLVE_SPLIT, DOUBLE, SPLIT
+from sparsight.runtime.convolution.kernels.records import (
+    BOX_LENGTH,
+    CONVOLVE,
+    CONVOLVE_SPLIT,
+    DOUBLE,
+    LINES_LENGTH,
+    SPLIT,
+)
 from sparsight.runtime.convolution.network import PATCH
 from sparsight.runtime.convolution.program import Program, Step
 from sparsight.runtime.frames import MAX_FRAME_SIDE
@@ -21,6 +28,7 @@ from sparsight.runtime.vectors.lines import LINE_ALIGN
 from sparsight.runtime.vectors.subset import I32
 
 Size = tuple[int, int]
+Aim = Literal["quickest", "smallest", "shared"]
 
 
 class Layout(NamedTuple):
@@ -28,6 +36,7 @@ class Layout(NamedTuple):
     lines: int  # places and the length are in words
     boxes: int
     words: int
+    private: I32  # as the table: what moves the first phase's lines and rings by a word
 
 
 class _Block(NamedTuple):
@@ -121,6 +130,11 @@ class _Phases:
                 cuts[end] = max(options, key=len)
         return cuts[count]
 
+    def shared_ends(self) -> list[int]:
+        """For threads, which part the rows of each phase. So the first has only steps that read no other rows."""
+        others = (index for index, step in enumerate(self.steps) if step.kernel > 1 or step.kind == DOUBLE)
+        return list(range(next(others, len(self.steps)), len(self.steps) + 1))
+
     def quickest_ends(self) -> list[int]:
         """The finest steps stream, which keeps them in cache. The rest have short rows, so they run one by one."""
         coarse = (index for index, step in enumerate(self.steps) if step.octave > 0 and step.kind != SPLIT)
@@ -167,16 +181,15 @@ def _placed(blocks: Sequence[_Block]) -> list[int]:
     )
 
 
-def lay_out(
-    program: Program, width: int, sizes: Sequence[Size], *, smallest: bool = False, ends: Sequence[int] = ()
-) -> Layout:
-    """For a frame this wide, whose passes have these sizes. It is the quickest, unless the `smallest` is asked for."""
+def lay_out(program: Program, width: int, sizes: Sequence[Size], aim: Aim = "quickest") -> Layout:
+    """For a frame this wide, whose passes have these sizes."""
     steps = program.steps
     passes = [_Phases(steps, size) for size in sizes]
     lines = [_pass_lines(width, size[0]) for size in sizes]
-    ends = ends or (
-        passes[0].smallest_ends(2 * _line_words(width) + sum(lines[0])) if smallest else passes[0].quickest_ends()
-    )
+    if aim == "smallest":
+        ends = passes[0].smallest_ends(2 * _line_words(width) + sum(lines[0]))
+    else:
+        ends = passes[0].quickest_ends() if aim == "quickest" else passes[0].shared_ends()
     phases = list(itertools.pairwise([0, *ends]))
     phase_of = [number for number, (start, end) in enumerate(phases) for _ in range(start, end)]
     last_time = len(sizes) * len(phases)
@@ -193,8 +206,13 @@ def lay_out(
                 buffers.append((rows, delays[index], end))
                 blocks.append(_Block(rows * one.row_words[index] + 1, times[index], times[one.last_reader[index]]))
     places = _placed(blocks)
-    own = np.reshape(places[2:], (len(sizes), -1))
-    line_places, buffer_places = np.hsplit(own, [len(lines[0])])
-    columns = np.dstack([buffer_places, np.reshape(buffers, (len(sizes), len(steps), -1))]).reshape(len(sizes), -1)
     words = max(place + block.words for place, block in zip(places, blocks, strict=True)) + OVERREAD // 4
-    return Layout(np.hstack([4 * line_places, columns]).astype(np.int32), places[0], places[1], words)
+
+    def table(numbers: Sequence[int], others: Any) -> I32:
+        """A number for each block, among the other columns."""
+        of_lines, of_buffers = np.hsplit(np.reshape(numbers[2:], (len(sizes), -1)), [LINES_LENGTH])
+        columns = np.dstack([of_buffers, np.reshape(others, (len(sizes), len(steps), -1))])
+        return np.hstack([4 * of_lines, columns.reshape(len(sizes), -1)]).astype(np.int32)
+
+    private = table([block.last == 0 for block in blocks], np.zeros_like(buffers))
+    return Layout(table(places, buffers), places[0], places[1], words, private)

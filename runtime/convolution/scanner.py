@@ -2,6 +2,8 @@
 
 import abc
 import functools
+import math
+import os
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,14 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsight.runtime.backends.base import Query, Scanner
+from sparsight.runtime.backends.threads import Workers
 from sparsight.runtime.convolution.card import SUBPIXELS, score_of
-from sparsight.runtime.convolution.kernels.frames import (
-    BOXES_PART,
-    choose_boxes,
-    find_candidates,
-    finish_network,
-    read_frame,
-)
+from sparsight.runtime.convolution.kernels.frames import BOXES_PART, scan_frame
 from sparsight.runtime.convolution.kernels.records import (
     BOX_CLASS,
     BOX_FIELDS,
@@ -30,32 +27,42 @@ from sparsight.runtime.convolution.kernels.records import (
     Scan,
 )
 from sparsight.runtime.convolution.kernels.regions import best_match, least_height, surround
-from sparsight.runtime.convolution.memory import Layout, Size, lay_out, pass_sizes
+from sparsight.runtime.convolution.kernels.sharing import share_frame
+from sparsight.runtime.convolution.memory import Aim, Size, lay_out, pass_sizes
 from sparsight.runtime.convolution.model import ConvolutionModel
-from sparsight.runtime.convolution.network import PATCH
-from sparsight.runtime.convolution.workspace import FORMATS, Workspace
+from sparsight.runtime.convolution.network import MAX_STRIDE, PATCH
+from sparsight.runtime.convolution.workspace import FORMATS, MAX_WORDS, Workspace
 from sparsight.runtime.detections import Boxes, Detections, Step, clipped_regions
 from sparsight.runtime.frames import Frame
 from sparsight.runtime.jit import kernel
-from sparsight.runtime.vectors.clock import charge
-from sparsight.runtime.vectors.pointers import pointer, reference_to
+from sparsight.runtime.vectors.merging import entry
 from sparsight.runtime.vectors.subset import I32, U8
 
 _SCORES = np.array(
     [score_of(logit) for logit in (*range(128), *range(-128, 0))]
 )  # a negative logit counts from the end
 _KEPT_WORKSPACES = 4
-_scan_at = reference_to(Scan)
+_SHARED_FROM = 100e6  # multiply-adds. Below this, waking a thread takes longer than it saves.
+_scan_frame = entry(scan_frame)
+_share_frame = entry(share_frame)
 
 
 @kernel
 def _scan(address: int, frame: U8, start: int, chroma_start: int, stride: int) -> int:
-    scan = _scan_at(address)
-    pixels = pointer(frame)
-    charge(scan.spent, BOXES_PART + 1)
-    read_frame(scan, pixels[start:], pixels[chroma_start:], stride)
-    finish_network(scan)
-    return choose_boxes(scan, find_candidates(scan))
+    pixels = np.int64(frame.ctypes.data)
+    count: int = _scan_frame((address, pixels + start, pixels + chroma_start, stride))
+    return count
+
+
+@kernel
+def _share(
+    address: int, frame: U8, start: int, chroma_start: int, stride: int, tasks: I32, parts: int, leads: int
+) -> int:
+    pixels = np.int64(frame.ctypes.data)
+    count: int = _share_frame(
+        (address, pixels + start, pixels + chroma_start, stride, np.int64(tasks.ctypes.data), parts, leads)
+    )
+    return count
 
 
 def _as_bytes(frame: Frame) -> U8:
@@ -80,6 +87,11 @@ class Crop(NamedTuple):
     height: int
 
 
+class _Job(NamedTuple):
+    work: Workspace
+    places: tuple[int, int, int]  # in the frame's bytes: the first pixel, its chroma, and the stride
+
+
 class BoxScanner(abc.ABC):
     """All of a scanner but the network. Rows have the BOX columns."""
 
@@ -90,11 +102,14 @@ class BoxScanner(abc.ABC):
     def rows(self, frame: Frame, crop: Crop, scaling: tuple[int, int], query: Query) -> I32:
         """The boxes in a crop, as `interpreter.boxes` gives them when its first pass has this scale."""
 
-    def detect(self, frame: Frame, query: Query) -> Detections:
+    def _whole(self, frame: Frame, query: Query) -> tuple[Crop, tuple[int, int], Query]:
         card = self.model.card
-        query = query._replace(min_size=card.min_size) if query.min_size is None else query
-        scaling = card.scaling(frame.width, frame.height, query.min_size or 0)
-        return detections(self.rows(frame, Crop(0, 0, frame.width, frame.height), scaling, query))
+        min_size = card.min_size if query.min_size is None else query.min_size
+        scaling = card.scaling(frame.width, frame.height, min_size)
+        return Crop(0, 0, frame.width, frame.height), scaling, query._replace(min_size=min_size)
+
+    def detect(self, frame: Frame, query: Query) -> Detections:
+        return detections(self.rows(frame, *self._whole(frame, query)))
 
     def refine(self, frame: Frame, boxes: Boxes) -> Detections:
         card = self.model.card
@@ -116,64 +131,76 @@ class BoxScanner(abc.ABC):
 
 
 class KernelScanner(BoxScanner):
-    def __init__(self, model: ConvolutionModel, scan_frame: Callable[..., int] = _scan) -> None:
+    def __init__(self, model: ConvolutionModel, threads: int = 1, scan: Callable[..., int] = _scan) -> None:
         super().__init__(model)
         self.program = model.program
-        self._scan = scan_frame
+        self._scan = scan
+        self._workers = Workers(threads)
         self._local = threading.local()
-        self._layout = functools.lru_cache(maxsize=64)(self._layout_for)
-
-    def _layout_for(self, width: int, sizes: tuple[Size, ...]) -> Layout:
-        return lay_out(self.program, width, sizes)
+        self._layout = functools.lru_cache(maxsize=64)(functools.partial(lay_out, self.program))
+        self._work_per_pixel = model.network.multiply_adds(MAX_STRIDE, MAX_STRIDE) / MAX_STRIDE**2
 
     def _workspace(self, size: Size, scaling: tuple[int, int]) -> Workspace:
-        """Each thread has its own. Sizes are rounded up, so that a few serve a folder of photographs."""
+        """Each calling thread has its own. Sizes are rounded up, so that a few serve a folder of photographs."""
         card = self.model.card
-        key = _rounded(size[0]), tuple((_rounded(w), _rounded(h)) for w, h in pass_sizes(card, size, scaling))
-        kept = vars(self._local).setdefault("workspaces", {})
-        kept[key] = kept.pop(key, None) or Workspace(self.program, card, self._layout(*key))
+        sizes = pass_sizes(card, size, scaling)
+        shared = self._workers.count > 1 and math.prod(sizes[0]) * self._work_per_pixel >= _SHARED_FROM
+        aim: Aim = "shared" if shared else "quickest"
+        key = _rounded(size[0]), tuple((_rounded(width), _rounded(height)) for width, height in sizes), aim
+        kept: dict[object, Workspace] = vars(self._local).setdefault("workspaces", {})
+        if key not in kept:
+            layout = self._layout(*key)
+            threads = min(self._workers.count, max(MAX_WORDS // (layout.words + 1) - 1, 1)) if shared else 1
+            kept[key] = Workspace(self.program, card, layout, threads)
+        kept[key] = kept.pop(key)  # the most recent is last
         if len(kept) > _KEPT_WORKSPACES:
             del kept[next(iter(kept))]
-        workspace: Workspace = kept[key]
-        return workspace
+        return kept[key]
 
-    def rows(self, frame: Frame, crop: Crop, scaling: tuple[int, int], query: Query) -> I32:
+    def _prepared(self, frame: Frame, crop: Crop, scaling: tuple[int, int], query: Query) -> _Job:
         self._local.last = None
         work = self._workspace(crop[2:], scaling)
         work.set_job(frame.format, crop[2:], scaling, query)
-        work.scan.spent[0] = 0
         step = FORMATS[frame.format][1]
         stride = frame.width * step
-        chroma = (frame.height + crop.y // 2) * stride + crop.x
-        count = self._scan(work.address, _as_bytes(frame), crop.y * stride + crop.x * step, chroma, stride)
-        return work.boxes[:count]
+        return _Job(work, (crop.y * stride + crop.x * step, (frame.height + crop.y // 2) * stride + crop.x, stride))
 
-    def _prepare(self, frame: Frame, query: Query) -> tuple[Workspace, int]:
-        card = self.model.card
-        size = frame.width, frame.height
-        query = query._replace(min_size=card.min_size) if query.min_size is None else query
-        scaling = card.scaling(*size, query.min_size or 0)
-        work = self._workspace(size, scaling)
-        work.set_job(frame.format, size, scaling, query)
-        work.scan.spent[0] = query.timed
-        return work, frame.width * FORMATS[frame.format][1]
+    def _run(self, job: _Job, frame: Frame) -> I32:
+        work, places = job
+        pixels, threads = _as_bytes(frame), len(work.addresses)
+        if threads == 1:
+            return work.boxes[: self._scan(work.addresses[0], pixels, *places)]
+
+        def part(thread: int) -> int:
+            return thread < threads and _share(
+                work.addresses[thread], pixels, *places, work.tasks, threads, int(thread == 0)
+            )
+
+        work.tasks[:] = 0
+        try:
+            return work.boxes[: self._workers.run(part)[0]]
+        except BaseException:  # after Ctrl-C, a late thread may yet enter this workspace
+            vars(self._local).clear()
+            raise
+
+    def rows(self, frame: Frame, crop: Crop, scaling: tuple[int, int], query: Query) -> I32:
+        return self._run(self._prepared(frame, crop, scaling, query), frame)
 
     def detect(self, frame: Frame, query: Query) -> Detections:
         """Video repeats one job, so that is set up only when it changes."""
-        job = frame[1:], query
+        asked = frame[1:], query
         last = getattr(self._local, "last", None)
-        if last is None or last[0] != job:
-            last = self._local.last = job, *self._prepare(frame, query)
-        _, work, stride = last
-        count = self._scan(work.address, _as_bytes(frame), 0, frame.height * stride, stride)
-        return detections(work.boxes[:count], self._steps(work) if query.timed else ())
+        if last is None or last[0] != asked:
+            last = self._local.last = asked, self._prepared(frame, *self._whole(frame, query))
+        rows = self._run(last[1], frame)
+        return detections(rows, self._steps(last[1].work.scans[0]) if query.timed else ())
 
-    def _steps(self, work: Workspace) -> tuple[Step, ...]:
+    def _steps(self, scan: Scan) -> tuple[Step, ...]:
         """The shares of the time, and the positions at each stride. It clears the clocks."""
-        ticks = work.scan.spent[2 : 3 + BOXES_PART].tolist()
-        work.scan.spent[2:] = 0
+        ticks = scan.spent[2 : 3 + BOXES_PART].tolist()
+        scan.spent[2:] = 0
         total = max(sum(ticks), 1)
-        passes = work.scan.passes[: work.scan.job[JOB_PASSES]].tolist()
+        passes = scan.passes[: scan.job[JOB_PASSES]].tolist()
         steps = [Step("pixels", ticks[0] / total)]
         for octave in sorted({step.octave for step in self.program.steps}):
             stride = PATCH << octave
@@ -191,4 +218,4 @@ def _rounded(side: int) -> int:
 
 
 def scanner(model: ConvolutionModel, threads: int) -> Scanner:
-    return KernelScanner(model)
+    return KernelScanner(model, min(threads, os.cpu_count() or 1))  # waiting threads spin

@@ -1,6 +1,4 @@
-"""The memory in which one thread runs a network, and the job that tells the kernels about a frame."""
-
-from collections.abc import Sequence
+"""The memory in which a network runs, and the job that tells the kernels about a frame."""
 
 import numpy as np
 
@@ -9,11 +7,12 @@ from sparsight.runtime.convolution.card import OVERLAP_ONE, ConvCard, least_logi
 from sparsight.runtime.convolution.kernels import records
 from sparsight.runtime.convolution.kernels.frames import BOXES_PART
 from sparsight.runtime.convolution.kernels.records import BOX_LENGTH, JOB_LENGTH, PASS_LENGTH, Scan
-from sparsight.runtime.convolution.memory import Layout, band_margin
+from sparsight.runtime.convolution.kernels.sharing import TASKS_LENGTH
+from sparsight.runtime.convolution.memory import Layout, Size, band_margin
 from sparsight.runtime.convolution.program import Program
 from sparsight.runtime.errors import require
 from sparsight.runtime.frames import MAX_FRAME_SIDE
-from sparsight.runtime.vectors.pointers import packed
+from sparsight.runtime.vectors.merging import packed
 
 MAX_WORDS = 1 << 29  # so that every offset fits 31 bits
 # Each format's number in the kernels, and its bytes for a pixel of the first plane.
@@ -45,50 +44,54 @@ def constants(program: Program, card: ConvCard) -> dict[str, int]:
     }
 
 
-def require_room(layout: Layout) -> None:
-    require(layout.words < MAX_WORDS, "this model would need over 2 GB for such a frame; give a larger least size")
+def require_room(layout: Layout, copies: int = 1) -> None:
+    require(
+        copies * layout.words < MAX_WORDS, "this model would need over 2 GB for such a frame; give a larger least size"
+    )
 
 
 class Workspace:
-    def __init__(self, program: Program, card: ConvCard, layout: Layout) -> None:
-        require_room(layout)
-        self.card = card
-        words = np.zeros(layout.words, np.int32)
-        self.scan = Scan(
-            steps=program.step_table,
-            bounds=program.bounds,
-            taps=program.taps,
-            weights=program.weights,
-            biases=program.biases,
-            shifts=program.shifts,
-            layout=layout.table,
-            job=np.zeros(JOB_LENGTH, np.int32),
-            passes=np.zeros((len(layout.table), PASS_LENGTH), np.int32),
-            least=np.zeros(len(card.classes), np.int32),
-            offsets=np.zeros(program.tap_count, np.int32),
-            lines=words[layout.lines :].view(np.uint8),
-            boxes=words[layout.boxes :],
-            bytes=words.view(np.uint8),
-            signed_bytes=words.view(np.int8),
-            halves=words.view(np.uint16),
-            words=words,
-            spent=np.zeros(4 + BOXES_PART, np.int32),
-            **constants(program, card),
-        )
-        self.packed = packed(self.scan)
-        self.address = self.packed.ctypes.data
-        boxes = self.scan.boxes
-        self.boxes = boxes[: len(boxes) // BOX_LENGTH * BOX_LENGTH].reshape(-1, BOX_LENGTH)
+    """With several threads, each has a `Scan` and a copy of the memory, of which it touches only lines and rings."""
 
-    def set_job(self, format: str, size: Sequence[int], scaling: Sequence[int], query: Query) -> None:
-        limits = query.min_size or 0, MAX_FRAME_SIDE if query.max_size is None else query.max_size
-        self.scan.job[: records.JOB_PASSES] = (
-            *size,
-            FORMATS[format][0],
-            *scaling,
-            *limits,
-            *(query.band or (0, size[1])),
-            0,
-            1,
-        )
-        self.scan.least[:] = [least_logit(threshold) for threshold in query.thresholds]
+    def __init__(self, program: Program, card: ConvCard, layout: Layout, threads: int = 1) -> None:
+        copies = range(1) if threads == 1 else range(1, threads + 1)  # a thread may start while later phases run
+        require_room(layout, copies.stop)
+        words = np.zeros(copies.stop * layout.words, np.int32)
+        self.scans = [
+            Scan(
+                steps=program.step_table,
+                bounds=program.bounds,
+                taps=program.taps,
+                weights=program.weights,
+                biases=program.biases,
+                shifts=program.shifts,
+                layout=layout.table + start * layout.private,
+                job=np.zeros(JOB_LENGTH, np.int32),
+                passes=np.zeros((len(layout.table), PASS_LENGTH), np.int32),
+                least=np.zeros(len(card.classes), np.int32),
+                offsets=np.zeros(program.tap_count, np.int32),
+                lines=words[start + layout.lines :].view(np.uint8),
+                boxes=words[layout.boxes :],
+                bytes=words.view(np.uint8),
+                signed_bytes=words.view(np.int8),
+                halves=words.view(np.uint16),
+                words=words,
+                spent=np.zeros(4 + BOXES_PART, np.int32),
+                **constants(program, card),
+            )
+            for start in (copy * layout.words for copy in copies)
+        ]
+        self._packed = list(map(packed, self.scans))
+        self.addresses = [record.ctypes.data for record in self._packed]
+        boxes = words[layout.boxes :]
+        self.boxes = boxes[: len(boxes) // BOX_LENGTH * BOX_LENGTH].reshape(-1, BOX_LENGTH)
+        self.tasks = np.zeros(TASKS_LENGTH, np.int32)
+
+    def set_job(self, format: str, size: Size, scaling: tuple[int, int], query: Query) -> None:
+        sizes = query.min_size or 0, MAX_FRAME_SIDE if query.max_size is None else query.max_size
+        band = query.band or (0, size[1])
+        for scan in self.scans:
+            scan.job[: records.JOB_PASSES] = (*size, FORMATS[format][0], *scaling, *sizes, *band, 0, 1)
+        self.scans[0].least[:] = [least_logit(threshold) for threshold in query.thresholds]
+        self.scans[0].spent[:] = 0
+        self.scans[0].spent[0] = query.timed

@@ -3,7 +3,8 @@
 Bodies may read up to OVERREAD bytes past a row, and never write past it.
 """
 
-from sparsight.runtime.vectors.emitter import BYTES, HALVES, HAS_VNNI, LANES, LONG, WORD, WORDS, Emitter, Value, emitted
+from sparsight.runtime.vectors.emitter import BYTES, HALVES, HAS_VNNI, LANES, LONG, WORD, WORDS, Emitter, Value
+from sparsight.runtime.vectors.merging import emitted
 from sparsight.runtime.vectors.subset import I8, I32, U8, U16, i32
 
 OVERREAD = 128

@@ -4,14 +4,13 @@ Only `dot`, `pack` and `permute` know an instruction set. LLVM fits the rest to 
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from sparsight.runtime.jit import Function, cpu_has
-from sparsight.runtime.vectors.merging import call_merged, register
+from sparsight.runtime.jit import cpu_has
 
 BYTE, HALF, WORD, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 LANES = 16 if cpu_has("avx512bw") else 8 if cpu_has("avx2") else 4  # words in a register
@@ -86,7 +85,7 @@ class Value:
 
 
 class Emitter:
-    def __init__(self, builder: Any, portable: Callable[..., None]) -> None:
+    def __init__(self, builder: Any, portable: Any = None) -> None:
         self.builder = builder
         self.portable = portable  # calls the primitive's definition, for what a body leaves
 
@@ -180,22 +179,3 @@ class Emitter:
         indices = places.pick(byte & -4 for byte in range(4 * LANES)) + self.constant([0, 1, 2, 3] * LANES, BYTES)
         name = "avx512.permvar.qi.512" if whole else "avx512.pshuf.b.512" if LANES == 16 else "avx2.pshuf.b"
         return self.call(f"llvm.x86.{name}", BYTES, windows[0], indices).view(WORDS)
-
-
-def emitted(write: Callable[..., None]) -> Callable[[Function], Function]:
-    """For a row primitive on pointers. `write` takes an `Emitter` and the arguments, and writes what kernels run.
-
-    The decorated function stays its definition and its portable C.
-    """
-
-    def attach(definition: Function) -> Function:
-        def generate(context: Any, builder: Any, arguments: Sequence[Any]) -> Any:
-            def portable(*values: Value) -> None:
-                call_merged(context, builder, definition, [value.ir for value in values])
-
-            write(Emitter(builder, portable), *(Value(builder, one) for one in arguments))
-            return context.get_dummy_value()
-
-        return register(definition, generate)
-
-    return attach

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from llvmlite import ir
 
-from sparsight.runtime.vectors.emitter import BYTE, HALF, HALVES, LANES, WORD, WORDS, Emitter, Value, emitted
+from sparsight.runtime.vectors.emitter import BYTE, HALF, HALVES, LANES, WORD, WORDS, Emitter, Value
+from sparsight.runtime.vectors.merging import emitted
 from sparsight.runtime.vectors.subset import I8, U8, U16, i32
 
 LINE_ALIGN = 32  # lines are blended in multiples of this many bytes

@@ -1,5 +1,7 @@
 """The vocabulary of kernels. `docs/architecture.md` states the rules of the subset."""
 
+import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ U16 = NDArray[np.uint16]
 I16 = NDArray[np.int16]
 I32 = NDArray[np.int32]
 F32 = NDArray[np.float32]
+
+PARSING = threading.Lock()  # in Python 3.11, two threads in `ast.parse` can corrupt its count of depth
 
 # Numba keeps unsigned operands unsigned and widens the rest to 64 bits; these casts give it C's types.
 i32: Any = np.int32
@@ -29,11 +33,6 @@ def quotient(_: Any, dividend: Any, divisor: Any) -> Any:
     return types.int32(types.int32, types.int32), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def remainder(_: Any, dividend: Any, divisor: Any) -> Any:
-    """What `quotient` leaves, as C's `%`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.srem(*arguments)
-
-    return types.int32(types.int32, types.int32), generate
+def remainder(dividend: int, divisor: int) -> int:
+    """What `quotient` leaves, as C's `%`. For merged kernels."""
+    return int(math.fmod(dividend, divisor))

@@ -5,7 +5,6 @@ from sparsight.runtime.convolution.kernels.boxes import decode_level, suppress
 from sparsight.runtime.convolution.kernels.pixels import (
     convert_row,
     feed_pass,
-    is_scaled,
     line_length,
     needs_chroma,
     start_pass,
@@ -42,6 +41,7 @@ from sparsight.runtime.convolution.kernels.records import (
     PASS_LENGTH,
     PASS_OWN_BOTTOM,
     PASS_OWN_TOP,
+    PASS_SCALED,
     PASS_TAP,
     PASS_TOP,
     PASS_WIDTH,
@@ -126,7 +126,7 @@ def add_row(scan: Scan, pixels: U8, chroma: U8) -> None:
         state = scan.passes[number * PASS_LENGTH :]
         if state[PASS_TAP] <= row:
             wanted = 1
-            coloured |= is_scaled(scan, state) | needs_chroma(scan, state)
+            coloured |= state[PASS_SCALED] | needs_chroma(scan, state)
     if wanted != 0:
         coloured = coloured if scan.steps[STEP_GROUPS] > PATCH else 0
         line = scan.lines[(row & 1) * 2 * line_length(job[JOB_WIDTH]) :]
@@ -206,3 +206,12 @@ def level_checksum(scan: Scan) -> int:
                     for x in range(width):
                         checksum = (checksum * CHECKSUM_FACTOR + i32(row[GROUP * x + (channel & 3)])) & CHECKSUM_MASK
     return checksum
+
+
+@merged
+def scan_frame(scan: Scan, pixels: U8, chroma: U8, stride: int) -> int:
+    """The job, whole. Returns the count of its boxes."""
+    charge(scan.spent, BOXES_PART + 1)  # the time since the last frame is dropped
+    read_frame(scan, pixels, chroma, stride)
+    finish_network(scan)
+    return choose_boxes(scan, find_candidates(scan))

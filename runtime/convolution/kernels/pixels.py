@@ -15,10 +15,12 @@ from sparsight.runtime.convolution.kernels.records import (
     NV12,
     PASS_BOTTOM,
     PASS_CHROMA_WORDS,
+    PASS_END,
     PASS_HEIGHT,
     PASS_LAYOUT,
     PASS_LINE,
     PASS_LUMA_WORDS,
+    PASS_SCALED,
     PASS_SPAN,
     PASS_START,
     PASS_TAP,
@@ -102,21 +104,22 @@ def plan_columns(starts: U16, weights: I8, span: I32, width: int, count: int) ->
 @merged
 def start_line(scan: Scan, state: I32, line: int) -> None:
     state[PASS_LINE] = line
-    if line < state[PASS_BOTTOM]:
+    if line >= state[PASS_END]:
+        state[PASS_TAP] = scan.job[JOB_HEIGHT]
+    elif state[PASS_SCALED] != 0:
         find_span(state[PASS_START:], line, scan.job[JOB_HEIGHT], state[PASS_HEIGHT])
         state[PASS_TAP] = state[PASS_START] >> SPAN_BITS
     else:
-        state[PASS_TAP] = scan.job[JOB_HEIGHT]
-
-
-@merged
-def is_scaled(scan: Scan, state: I32) -> int:
-    return 0 if state[PASS_WIDTH] == scan.job[JOB_WIDTH] and state[PASS_HEIGHT] == scan.job[JOB_HEIGHT] else 1
+        state[PASS_TAP] = line
 
 
 @merged
 def start_pass(scan: Scan, state: I32) -> None:
-    if is_scaled(scan, state) != 0:
+    state[PASS_END] = state[PASS_BOTTOM]
+    state[PASS_SCALED] = (
+        1 if state[PASS_WIDTH] != scan.job[JOB_WIDTH] or state[PASS_HEIGHT] != scan.job[JOB_HEIGHT] else 0
+    )
+    if state[PASS_SCALED] != 0:
         places = scan.layout[state[PASS_LAYOUT] :]
         starts = scan.halves[places[LINES_STARTS] >> 1 :]
         weights = scan.signed_bytes[places[LINES_WEIGHTS] :]
@@ -219,7 +222,7 @@ def feed_pass(scan: Scan, state: I32, row: int) -> None:
     while state[PASS_TAP] <= row:
         tap = state[PASS_TAP]
         line = scan.lines[(tap & 1) * 2 * length :]
-        if is_scaled(scan, state) != 0:
+        if state[PASS_SCALED] != 0:
             span = state[PASS_START:]
             weight = share_before(span, tap + 1, ROW_BITS) - share_before(span, tap, ROW_BITS)
             first = 1 if tap == state[PASS_START] >> SPAN_BITS else 0

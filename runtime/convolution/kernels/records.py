@@ -81,7 +81,9 @@ PASS_SPAN = 11
 PASS_TAP = 12  # the frame's row that it takes next
 PASS_LUMA_WORDS = 13  # of weights, for each scaled pixel
 PASS_CHROMA_WORDS = 14
-PASS_LENGTH = 15
+PASS_END = 15  # the scaled row at which this thread stops
+PASS_SCALED = 16  # 0 if the frame keeps its size
+PASS_LENGTH = 17
 
 # A candidate, or a box. Edges are in 1 / SUBPIXELS of the frame's pixels.
 BOX_LOGIT = 0
