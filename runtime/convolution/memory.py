@@ -18,6 +18,7 @@ from sparsight.runtime.convolution.kernels.records import (
     CONVOLVE_SPLIT,
     DOUBLE,
     LINES_LENGTH,
+    LINES_STARTS,
     SPLIT,
 )
 from sparsight.runtime.convolution.network import PATCH
@@ -26,6 +27,8 @@ from sparsight.runtime.frames import MAX_FRAME_SIDE
 from sparsight.runtime.vectors.blocks import OVERREAD
 from sparsight.runtime.vectors.lines import LINE_ALIGN
 from sparsight.runtime.vectors.subset import I32
+
+_CACHE_LINE = 16  # words
 
 Size = tuple[int, int]
 Aim = Literal["quickest", "smallest", "shared"]
@@ -43,6 +46,7 @@ class _Block(NamedTuple):
     words: int
     first: int  # the times at which it is alive
     last: int
+    private: bool = False  # each thread has its own
 
 
 def band_margin(card: ConvCard) -> int:
@@ -194,17 +198,20 @@ def lay_out(program: Program, width: int, sizes: Sequence[Size], aim: Aim = "qui
     phase_of = [number for number, (start, end) in enumerate(phases) for _ in range(start, end)]
     last_time = len(sizes) * len(phases)
     cells = sum(_positions(w, step) * _positions(h, step) for w, h in sizes for step in steps if step.is_level)
-    blocks = [_Block(2 * _line_words(width), 0, 0), _Block(cells * BOX_LENGTH, last_time, last_time)]
+    blocks = [_Block(2 * _line_words(width), 0, 0, True), _Block(cells * BOX_LENGTH, last_time, last_time)]
     buffers = []
     for number, one in enumerate(passes):
         times = [phase and number * len(phases) + phase for phase in phase_of] + [last_time]
-        blocks += [_Block(words, 0, 0) for words in lines[number]]
+        kept = 0 if aim == "smallest" else last_time  # the tables of columns then serve the next frame too
+        blocks += [_Block(words, 0, kept * (index >= LINES_STARTS), True) for index, words in enumerate(lines[number])]
         for start, end in phases:
             delays, rings = one.schedule(start) if end > start + 1 else ({start: 0}, {start: 1})
             for index in range(start, end):
                 rows = one.rows(index, rings[index], end)
                 buffers.append((rows, delays[index], end))
                 blocks.append(_Block(rows * one.row_words[index] + 1, times[index], times[one.last_reader[index]]))
+    if aim != "smallest":
+        blocks = [block._replace(words=-(-block.words // _CACHE_LINE) * _CACHE_LINE) for block in blocks]
     places = _placed(blocks)
     words = max(place + block.words for place, block in zip(places, blocks, strict=True)) + OVERREAD // 4
 
@@ -214,5 +221,5 @@ def lay_out(program: Program, width: int, sizes: Sequence[Size], aim: Aim = "qui
         columns = np.dstack([of_buffers, np.reshape(others, (len(sizes), len(steps), -1))])
         return np.hstack([4 * of_lines, columns.reshape(len(sizes), -1)]).astype(np.int32)
 
-    private = table([block.last == 0 for block in blocks], np.zeros_like(buffers))
+    private = table([block.private or block.last == 0 for block in blocks], np.zeros_like(buffers))
     return Layout(table(places, buffers), places[0], places[1], words, private)

@@ -190,10 +190,15 @@ class KernelScanner(BoxScanner):
         """Video repeats one job, so that is set up only when it changes."""
         asked = frame[1:], query
         last = getattr(self._local, "last", None)
-        if last is None or last[0] != asked:
-            last = self._local.last = asked, self._prepared(frame, *self._whole(frame, query))
-        rows = self._run(last[1], frame)
-        return detections(rows, self._steps(last[1].work.scans[0]) if query.timed else ())
+        if last is not None and last[0] == asked:
+            job = last[1]
+            rows = self._run(job, frame)
+        else:
+            job = self._prepared(frame, *self._whole(frame, query))
+            rows = self._run(job, frame)
+            job.work.repeat_job()
+            self._local.last = asked, job
+        return detections(rows, self._steps(job.work.scans[0]) if query.timed else ())
 
     def _steps(self, scan: Scan) -> tuple[Step, ...]:
         """The shares of the time, and the positions at each stride. It clears the clocks."""

@@ -12,6 +12,7 @@ from sparsight.runtime.convolution.memory import Layout, Size, band_margin
 from sparsight.runtime.convolution.program import Program
 from sparsight.runtime.errors import require
 from sparsight.runtime.frames import MAX_FRAME_SIDE
+from sparsight.runtime.vectors.lanes import aligned_zeros
 from sparsight.runtime.vectors.merging import packed
 
 MAX_WORDS = 1 << 29  # so that every offset fits 31 bits
@@ -56,7 +57,7 @@ class Workspace:
     def __init__(self, program: Program, card: ConvCard, layout: Layout, threads: int = 1) -> None:
         copies = range(1) if threads == 1 else range(1, threads + 1)  # a thread may start while later phases run
         require_room(layout, copies.stop)
-        words = np.zeros(copies.stop * layout.words, np.int32)
+        words = aligned_zeros(copies.stop * layout.words, np.int32)
         self.scans = [
             Scan(
                 steps=program.step_table,
@@ -91,7 +92,12 @@ class Workspace:
         sizes = query.min_size or 0, MAX_FRAME_SIDE if query.max_size is None else query.max_size
         band = query.band or (0, size[1])
         for scan in self.scans:
-            scan.job[: records.JOB_PASSES] = (*size, FORMATS[format][0], *scaling, *sizes, *band, 0, 1)
+            scan.job[: records.JOB_PASSES] = (*size, FORMATS[format][0], *scaling, *sizes, *band, 0, 1, 0)
         self.scans[0].least[:] = [least_logit(threshold) for threshold in query.thresholds]
         self.scans[0].spent[:] = 0
         self.scans[0].spent[0] = query.timed
+
+    def repeat_job(self) -> None:
+        """Once it has run."""
+        for scan in self.scans:
+            scan.job[records.JOB_REPEATED] = 1

@@ -7,7 +7,7 @@ from sparsight.runtime.vectors.emitter import BYTES, HALVES, HAS_VNNI, LANES, LO
 from sparsight.runtime.vectors.merging import emitted
 from sparsight.runtime.vectors.subset import I8, I32, U8, U16, i32
 
-OVERREAD = 128
+OVERREAD = 192
 # Registers of positions in a tile, each of which has four registers of sums; and in the tiles that end a run.
 _TILE, _LAST_TILE = {16: (5, 2), 8: (2 + HAS_VNNI, 1), 4: (4, 1)}[LANES]
 

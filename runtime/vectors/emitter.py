@@ -1,6 +1,6 @@
 """Writing numba's bodies for row primitives straight in LLVM's IR, which compiles far sooner than Python does.
 
-Only `dot`, `pack` and `permute` know an instruction set. LLVM fits the rest to any CPU.
+Only the `Emitter`'s dots, packs and shuffles know an instruction set. LLVM fits the rest to any CPU.
 """
 
 import contextlib
@@ -15,6 +15,8 @@ from sparsight.runtime.jit import cpu_has
 BYTE, HALF, WORD, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 LANES = 16 if cpu_has("avx512bw") else 8 if cpu_has("avx2") else 4  # words in a register
 HAS_VNNI = cpu_has("avx512vnni" if LANES == 16 else "avxvnni")
+_HAS_VBMI = LANES == 16 and cpu_has("avx512vbmi")
+PERMUTED_WORDS = 2 if _HAS_VBMI else 1
 WORDS, HALVES, BYTES = ir.VectorType(WORD, LANES), ir.VectorType(HALF, 2 * LANES), ir.VectorType(BYTE, 4 * LANES)
 
 
@@ -154,6 +156,20 @@ class Emitter:
             return self.call(f"llvm.x86.{name}", result, first, second)
         return first.joined(second).greatest(low).least(high).to(result.element)
 
+    def prefetch(self, address: Value) -> None:
+        reading, into_all_caches, as_data = (self.constant(number, WORD) for number in (0, 3, 1))
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, reading, into_all_caches, as_data)
+
+    def spread_pixels(self, packed: Value, skipped: int, size: int) -> Value:
+        """Pixels of 3 or 4 bytes, one to a word, from byte `skipped` on: a multiple of 4."""
+        if size == 4:
+            return packed.view(WORDS)
+        order = [3 * (byte // 4) + min(byte % 4, 2) for byte in range(4 * LANES)]
+        if _HAS_VBMI or LANES == 4:
+            return packed.pick(skipped + byte for byte in order).view(WORDS)
+        quarters = packed.view(WORDS).pick(skipped // 4 + word // 4 * 3 + min(word % 4, 2) for word in range(LANES))
+        return quarters.view(BYTES).pick(byte // 16 * 16 + order[byte % 16] for byte in range(4 * LANES)).view(WORDS)
+
     def gather(self, line: Value, starts: Value) -> Value:
         """The four bytes at each of LANES 16-bit starts."""
         words = ir.Constant(WORDS, None)
@@ -163,19 +179,19 @@ class Emitter:
         return line.new(words)
 
     def permute(self, line: Value, starts: Value) -> Value:
-        """As `gather`, where each start is 0 to 4 past the last. It reads up to a register's bytes past the first."""
-        whole = LANES == 16 and cpu_has("avx512vbmi")
+        """As `gather`, where each start is 0 to 4 * PERMUTED_WORDS past the last. It reads up to 128 bytes on."""
         if LANES == 4:
             return self.gather(line, starts)
-        span = LANES if whole else 4  # the words that one shuffle reaches
-        windows = [
-            (line + (starts + lane).load().to(LONG)).load(ir.VectorType(BYTE, 4 * span))
-            for lane in range(0, LANES, span)
-        ]
-        while len(windows) > 1:
-            windows = [low.joined(high) for low, high in zip(windows[::2], windows[1::2], strict=True)]
+        span = LANES if _HAS_VBMI else 4  # the words that one shuffle reaches
+        firsts = [line + (starts + lane).load().to(LONG) for lane in range(0, LANES, span)]
         places = starts.load(ir.VectorType(HALF, LANES)).to(WORD)
         places = (places - places.pick(lane // span * span for lane in range(LANES))).view(BYTES)
         indices = places.pick(byte & -4 for byte in range(4 * LANES)) + self.constant([0, 1, 2, 3] * LANES, BYTES)
-        name = "avx512.permvar.qi.512" if whole else "avx512.pshuf.b.512" if LANES == 16 else "avx2.pshuf.b"
+        if _HAS_VBMI:
+            low, high = firsts[0].load(BYTES), (firsts[0] + 64).load(BYTES)
+            return self.call("llvm.x86.avx512.vpermi2var.qi.512", BYTES, low, indices, high).view(WORDS)
+        windows = [first.load(ir.VectorType(BYTE, 16)) for first in firsts]
+        while len(windows) > 1:
+            windows = [low.joined(high) for low, high in zip(windows[::2], windows[1::2], strict=True)]
+        name = "avx512.pshuf.b.512" if LANES == 16 else "avx2.pshuf.b"
         return self.call(f"llvm.x86.{name}", BYTES, windows[0], indices).view(WORDS)

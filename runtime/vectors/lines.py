@@ -8,13 +8,25 @@ from collections.abc import Callable
 import numpy as np
 from llvmlite import ir
 
-from sparsight.runtime.vectors.emitter import BYTE, HALF, HALVES, LANES, WORD, WORDS, Emitter, Value
+from sparsight.runtime.vectors.emitter import (
+    BYTE,
+    BYTES,
+    HALF,
+    HALVES,
+    LANES,
+    PERMUTED_WORDS,
+    WORD,
+    WORDS,
+    Emitter,
+    Value,
+)
 from sparsight.runtime.vectors.merging import emitted
 from sparsight.runtime.vectors.subset import I8, U8, U16, i32
 
 LINE_ALIGN = 32  # lines are blended in multiples of this many bytes
 COLUMN_BITS = 6  # the weights of a scaled pixel's columns sum to 1 << this
 ROW_BITS = 8
+PREFETCH_BYTES = 4096  # the CPU does not look past the end of a page by itself
 
 # JPEG's matrix, times 1 << COLOUR_BITS
 COLOUR_BITS = 7
@@ -46,27 +58,30 @@ def pick_bytes(out: U8, source: U8, step: int, count: int) -> None:
         out[x] = source[x * step]
 
 
-def _convert(emit: Emitter, words_at: Callable[[Value], Value], red_first: Value, *arguments: Value) -> None:
+def _convert(emit: Emitter, words_at: Callable[[Value, int], Value], red_first: Value, *arguments: Value) -> None:
     """An even count of pixels, which `words_at` gives one to a word."""
     luma, cb, cr, count, coloured = arguments
     rgb, bgr = (_MATRIX[:, order].copy().view("<i4").ravel().tolist() for order in ([0, 1, 2, 3], [2, 1, 0, 3]))
     rows = [count.new(emit.builder.select(red_first.ir, WORDS(rgb[row]), WORDS(bgr[row]))) for row in range(3)]
 
-    def weighed(words: Value, row: int) -> Value:
-        return (emit.dot(emit.constant(C_BIAS if row else Y_BIAS, WORDS), words, rows[row]) >> COLOUR_BITS).to(BYTE)
+    def weighed(*pairs: tuple[Value, int]) -> Value:
+        """Four registers of pixels, each with its row of the matrix, as one of bytes."""
+        sums = [emit.dot(emit.constant(C_BIAS if row else Y_BIAS, WORDS), words, rows[row]) for words, row in pairs]
+        mixed = emit.pack(emit.pack(*sums[:2]) >> COLOUR_BITS, emit.pack(*sums[2:]) >> COLOUR_BITS).view(WORDS)
+        return mixed.pick(word % (LANES // 4) * 4 + word // (LANES // 4) for word in range(LANES)).view(BYTES)
 
-    with emit.covering(count, 2 * LANES) as x:
-        first, second = words_at(x), words_at(x + LANES)
-        (luma + x).store(weighed(first, 0))
-        (luma + x + LANES).store(weighed(second, 0))
+    with emit.covering(count, 4 * LANES) as x:
+        words = [words_at(x, start) for start in range(0, 4 * LANES, LANES)]
+        (luma + x).store(weighed(*((own, 0) for own in words)))
         with emit.when(coloured.compared("!=", 0)):
-            even = first.pick(range(0, 2 * LANES, 2), second)
-            (cb + (x >> 1)).store(weighed(even, 1))
-            (cr + (x >> 1)).store(weighed(even, 2))
+            evens = [words[first].pick(range(0, 2 * LANES, 2), words[first + 1]) for first in (0, 2)]
+            chroma = weighed(*((own, row) for row in (1, 2) for own in evens))
+            (cb + (x >> 1)).store(chroma.pick(range(2 * LANES)))
+            (cr + (x >> 1)).store(chroma.pick(range(2 * LANES, 4 * LANES)))
 
 
 def _vector_count(count: Value) -> Value:
-    return count & -2 & count.compared(">=", 2 * LANES).to(count.type, signed=True)
+    return count & -2 & count.compared(">=", 4 * LANES).to(count.type, signed=True)
 
 
 def _convert_rgb(emit: Emitter, *arguments: Value) -> None:
@@ -74,9 +89,11 @@ def _convert_rgb(emit: Emitter, *arguments: Value) -> None:
     done = _vector_count(count)
     for known in 3, 4:
 
-        def words_at(x: Value, size: int = known) -> Value:
-            order = (size * lane + min(byte, size - 1) for lane in range(LANES) for byte in range(4))
-            return (pixels + x * size).load(ir.VectorType(BYTE, size * LANES)).pick(order).view(WORDS)
+        def words_at(x: Value, first: int, size: int = known) -> Value:
+            """From a whole register, which ends no later than the last of the four."""
+            start = min(first * size, 4 * LANES * (size - 1))
+            emit.prefetch(pixels + x * size + (start + PREFETCH_BYTES))
+            return emit.spread_pixels((pixels + x * size + start).load(BYTES), first * size - start, size)
 
         with emit.when(step.compared("==", known)):
             _convert(emit, words_at, red.compared("==", 0), luma, cb, cr, done, coloured)
@@ -102,8 +119,8 @@ def convert_rgb(luma: U8, cb: U8, cr: U8, pixels: U8, step: int, red: int, count
 def _convert_565(emit: Emitter, *arguments: Value) -> None:
     luma, cb, cr, pixels, high, count, coloured = arguments
 
-    def words_at(x: Value) -> Value:
-        pairs = (pixels + x * 2).load(ir.VectorType(HALF, LANES)).to(WORD)
+    def words_at(x: Value, first: int) -> Value:
+        pairs = (pixels + (x + first) * 2).load(ir.VectorType(HALF, LANES)).to(WORD)
         packed = (pairs | pairs << 16) >> (high * -8 + 8)
         return (packed >> 8 & 0xF8) | (packed << 5 & 0xFC00) | (packed << 19 & 0xF80000)
 
@@ -160,23 +177,21 @@ def _resample_line(emit: Emitter, *arguments: Value) -> None:
     with emit.either(count.compared("<", LANES)) as (short, long):
         with short:
             emit.portable(*arguments)
-        with long, emit.either(words.compared("==", 1)) as (near, far):
-            with near, emit.covering(count, LANES) as x:
-                sums = emit.dot(half, emit.permute(line, starts + x), (weights + x * 4).load(WORDS))
-                (out + x).store((sums >> COLUMN_BITS).to(BYTE))
-            with far, emit.covering(count, LANES) as x:
-                total = emit.variable(half)
-                with emit.loop(0, words) as word:
-                    values = emit.gather(line + word * 4, starts + x)
-                    total.store(emit.dot(total.load(), values, (weights + (word * count + x) * 4).load(WORDS)))
-                (out + x).store((total.load() >> COLUMN_BITS).to(BYTE))
+        with long, emit.either(words.compared("<=", PERMUTED_WORDS)) as branches:
+            for branch, fetch in zip(branches, (emit.permute, emit.gather), strict=True):
+                with branch, emit.covering(count, LANES) as x:
+                    total = emit.variable(half)
+                    with emit.loop(0, words) as word:
+                        values = fetch(line + word * 4, starts + x)
+                        total.store(emit.dot(total.load(), values, (weights + (word * count + x) * 4).load(WORDS)))
+                    (out + x).store((total.load() >> COLUMN_BITS).to(BYTE))
 
 
 @emitted(_resample_line)
 def resample_line(out: U8, line: U8, starts: U16, weights: I8, count: int, words: int) -> None:
     """Each pixel is a weighted mean of 4 * `words` from its start. Weights are [word][pixel][4], and none is negative.
 
-    With one word, each start is 0 to 4 past the last.
+    Each start is 0 to 4 * `words` past the last.
     """
     for x in range(count):
         total = 1 << (COLUMN_BITS - 1)

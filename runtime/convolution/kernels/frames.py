@@ -6,8 +6,8 @@ from sparsight.runtime.convolution.kernels.pixels import (
     convert_row,
     feed_pass,
     line_length,
-    needs_chroma,
     start_pass,
+    takes_chroma,
 )
 from sparsight.runtime.convolution.kernels.records import (
     BOX_BOTTOM,
@@ -41,11 +41,9 @@ from sparsight.runtime.convolution.kernels.records import (
     PASS_LENGTH,
     PASS_OWN_BOTTOM,
     PASS_OWN_TOP,
-    PASS_SCALED,
     PASS_TAP,
     PASS_TOP,
     PASS_WIDTH,
-    STEP_GROUPS,
     STEP_IS_LEVEL,
     STEP_LENGTH,
     STEP_OCTAVE,
@@ -126,9 +124,8 @@ def add_row(scan: Scan, pixels: U8, chroma: U8) -> None:
         state = scan.passes[number * PASS_LENGTH :]
         if state[PASS_TAP] <= row:
             wanted = 1
-            coloured |= state[PASS_SCALED] | needs_chroma(scan, state)
+            coloured |= takes_chroma(scan, state, row)
     if wanted != 0:
-        coloured = coloured if scan.steps[STEP_GROUPS] > PATCH else 0
         line = scan.lines[(row & 1) * 2 * line_length(job[JOB_WIDTH]) :]
         convert_row(line, pixels, chroma, job[JOB_FORMAT], job[JOB_WIDTH], coloured)
         for number in range(passes):

@@ -5,6 +5,7 @@ from sparsight.runtime.convolution.kernels.records import (
     BUFFER_ROWS,
     GREY_STEPS,
     JOB_HEIGHT,
+    JOB_REPEATED,
     JOB_WIDTH,
     LINES_BLENDED,
     LINES_SCALED,
@@ -119,7 +120,7 @@ def start_pass(scan: Scan, state: I32) -> None:
     state[PASS_SCALED] = (
         1 if state[PASS_WIDTH] != scan.job[JOB_WIDTH] or state[PASS_HEIGHT] != scan.job[JOB_HEIGHT] else 0
     )
-    if state[PASS_SCALED] != 0:
+    if state[PASS_SCALED] != 0 and scan.job[JOB_REPEATED] == 0:
         places = scan.layout[state[PASS_LAYOUT] :]
         starts = scan.halves[places[LINES_STARTS] >> 1 :]
         weights = scan.signed_bytes[places[LINES_WEIGHTS] :]
@@ -190,6 +191,16 @@ def needs_chroma(scan: Scan, state: I32) -> int:
     """Whether the line that is being made does. Patches take that of even lines, and the last line may repeat."""
     line = state[PASS_LINE]
     return 1 if scan.steps[STEP_GROUPS] > PATCH and ((line & 1) == 0 or line + 1 == state[PASS_BOTTOM]) else 0
+
+
+@merged
+def takes_chroma(scan: Scan, state: I32, row: int) -> int:
+    """Whether a row of the frame must have it: for this line, or for a later one that shares the row."""
+    if state[PASS_SCALED] == 0 or scan.steps[STEP_GROUPS] == PATCH:
+        return needs_chroma(scan, state)
+    if state[PASS_HEIGHT] > scan.job[JOB_HEIGHT] or (row + 1) * SPAN_ONE > state[PASS_START] + state[PASS_SPAN]:
+        return 1
+    return needs_chroma(scan, state)
 
 
 @merged

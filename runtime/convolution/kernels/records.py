@@ -62,9 +62,10 @@ JOB_BAND_TOP = 7
 JOB_BAND_BOTTOM = 8
 JOB_PART = 9
 JOB_PARTS = 10
-JOB_PASSES = 11
-JOB_ROW = 12  # the frame's next
-JOB_LENGTH = 13
+JOB_REPEATED = 11  # 1 if it is the last job again, in a layout that keeps the tables of columns
+JOB_PASSES = 12
+JOB_ROW = 13  # the frame's next
+JOB_LENGTH = 14
 
 PASS_LAYOUT = 0  # where its layout starts
 PASS_WIDTH = 1  # of the scaled frame
