@@ -1,5 +1,6 @@
 """Seeded convolutional networks with random weights, whose values spread over the range of a byte."""
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
@@ -88,3 +89,23 @@ def odd_network(seed, classes=1):
 def random_card(classes=1, **entries):
     names = tuple(f"class {number}" for number in range(classes))
     return ConvCard(**{"classes": names, "thresholds": (0.1,) * classes} | entries)
+
+
+def camera_frame(picture, format):
+    """A BGR picture as a camera of this format would give it, and the planes of Y, Cb and Cr that those bytes hold."""
+    if format in ("yuyv", "uyvy", "nv12", "nv21"):
+        even = np.pad(picture, [(0, side % 2) for side in picture.shape[:2]] + [(0, 0)], "edge")
+        luma, cb, cr = (plane.astype(np.uint8) for plane in interpreter.planes(even))
+        if format.startswith("nv"):
+            cb, cr = cb[::2].repeat(2, 0), cr[::2].repeat(2, 0)
+        chroma = np.dstack([cr, cb] if format == "nv21" else [cb, cr]).reshape(luma.shape)
+        packed = np.dstack([chroma, luma] if format == "uyvy" else [luma, chroma])
+        pixels = np.vstack([luma, chroma[::2]]) if format.startswith("nv") else packed
+        return pixels, [plane.astype(np.int32) for plane in (luma, cb, cr)]
+    if format.startswith("rgb565"):
+        pixels = cv2.cvtColor(picture, cv2.COLOR_BGR2BGR565)
+        planes = interpreter.planes(cv2.cvtColor(pixels, cv2.COLOR_BGR5652BGR))
+        return np.ascontiguousarray(pixels[..., ::-1] if format.endswith("be") else pixels), planes
+    if format == "grey":
+        return picture[..., 1].copy(), interpreter.planes(picture[..., 1])
+    return np.dstack([picture[..., "bgra".index(letter) % 3] for letter in format]), interpreter.planes(picture)

@@ -4,7 +4,6 @@ import ast
 import inspect
 import io
 import textwrap
-import threading
 import tokenize
 import typing
 from collections.abc import Callable
@@ -15,8 +14,7 @@ import numpy as np
 from sparsight.export.c import text
 from sparsight.export.c.bodies import Lowered, declaration
 from sparsight.export.c.expressions import FLOAT, INT, VOID, Code, Expressions, refuse
-
-_PARSING = threading.Lock()  # in Python 3.11, two threads in `ast.parse` can corrupt its count of depth
+from sparsight.runtime.vectors.subset import PARSING
 
 
 def _annotated_type(annotation: Any) -> str:
@@ -127,7 +125,7 @@ class _Function:
     def __init__(self, unit: Unit, function: Callable[..., Any]) -> None:
         source = textwrap.dedent(inspect.getsource(function))
         self._unit, self._function = unit, function
-        with _PARSING:
+        with PARSING:
             self._tree: ast.FunctionDef = _Specialiser(unit.fixed, function.__globals__).visit(
                 ast.parse(source).body[0]
             )
