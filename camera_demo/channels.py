@@ -76,6 +76,7 @@ class Channel:
         self._models = [source.model(member) for member in self.front] if isinstance(source, Run) else [source]
         self._detectors = {self.position: build(self._models[self.position])}
         self._warm: set[int] = set()
+        self._counting_warm = False
         self._active = self.position
         self._recent: deque[float] = deque(maxlen=SETTLING_FRAMES)
         self._tracker_options = {"every": every, "skip_unchanged": skip_unchanged, **scan}
@@ -105,7 +106,7 @@ class Channel:
         self.position, self.budget_seconds = min(max(position, 0), len(self._models) - 1), None
 
     def is_ready(self, shapes: Mapping[str, Corners]) -> bool:
-        return self.position in self._warm and bool(self._counters) >= bool(shapes and self.tracking)
+        return self.position in self._warm and (self._counting_warm or not shapes)
 
     def get_ready(self, image: U8, shapes: Mapping[str, Corners]) -> None:
         """Runs all that a frame will, since compiling is no part of a frame's latency."""
@@ -126,6 +127,7 @@ class Channel:
         if self._namer:
             self._namer(image, Detections(found.xywh[:1], found.score[:1]))
         self._warm.add(position)
+        self._counting_warm |= bool(shapes)
 
     def look(self, image: U8, shown: float | None = None, shapes: Mapping[str, Corners] | None = None) -> Sighting:
         """At the next frame, whose time is `shown`."""

@@ -21,23 +21,30 @@ class _Extent:
     """How much of a file was there, against what its header promised."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
-        self._stated = container.format.name.partition(",")[0] in _STATING_LENGTH
-        self._index = stream.index
-        self.promised = (container.duration or 0) / av.time_base
-        self.reached, self._packets_left, self._cut = 0.0, stream.frames or float("inf"), False
+        self._format = container.format.name.partition(",")[0]
+        self._stream = stream
+        self._promised = (container.duration or 0) / av.time_base
+        self._reached = 0.0
+        self._packets = 0
+        self._ends_within_packet = False
 
     def add(self, packet: "av.Packet[av.stream.Stream]") -> None:
         """Sound counts too, since it may outlast the picture."""
         if packet.size:
-            self._cut = packet.is_corrupt
-            self._packets_left -= packet.stream_index == self._index
+            self._ends_within_packet = packet.is_corrupt
+            self._packets += packet.stream_index == self._stream.index
             end = max(packet.pts or 0, packet.dts or 0) + (packet.duration or 0)
-            self.reached = max(self.reached, end * float(packet.time_base))
+            self._reached = max(self._reached, end * float(packet.time_base))
 
     @property
     def truncated(self) -> bool:
-        short = self._packets_left > 0 and self.promised - self.reached > max(0.02 * self.promised, 0.5)
-        return self._stated and (self._cut or short)
+        stream = self._stream
+        if self._format == "avi":  # it counts dropped frames too, but FFmpeg shortens a cut file's duration
+            short = (stream.duration or 0) < stream.frames
+        else:
+            all_came = 0 < stream.frames <= self._packets
+            short = not all_came and self._promised - self._reached > max(0.02 * self._promised, 0.5)
+        return self._format in _STATING_LENGTH and (self._ends_within_packet or short)
 
 
 class Clip(Source):

@@ -25,6 +25,7 @@ from sparsight.runtime.vectors.subset import U8
 
 OPEN_TIMEOUT, READ_TIMEOUT = 10.0, 5.0  # seconds of silence
 KEYFRAME_NOTICE, KEYFRAME_TIMEOUT = 2.0, 120.0  # seconds of data that cannot be decoded yet
+CLOSE_TIMEOUT = 1.0  # a reader that is waiting for a dead camera ends by itself later
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 1.0
 REFUSED_PAUSE = 30.0  # cameras lock an account after a few wrong passwords
 MAX_DRIFT = 2.0  # seconds between a stream's clock and ours, beyond which ours is right
@@ -276,4 +277,4 @@ class LiveSource(Source):
 
     def close(self) -> None:
         self._closed.set()
-        self._reader.join(OPEN_TIMEOUT + 1)
+        self._reader.join(CLOSE_TIMEOUT)

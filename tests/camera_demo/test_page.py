@@ -143,9 +143,11 @@ def test_a_lost_stream_is_told_from_a_pause(tab, tmp_path):
     port = free_port()
     server = serve_stream(write_clip(tmp_path / "clip.mp4", 25, options=["-g", "5"]), port)
     try:
-        with demo_at("face-cascade", "--source", f"http://127.0.0.1:{port}/live?key=hunter2") as (_, url):
+        address = f"http://127.0.0.1:{port}/live?key=hunter2"
+        with demo_at("face-cascade", "--source", address, "--line", "door=170,0,170,240") as (_, url):
             tab.goto(url)
             expect(tab.get_by_role("status")).to_have_text("Live")
+            expect(tab.locator("#concealed")).to_be_visible()
             server.kill()
             expect(tab.get_by_role("status")).to_have_text("Waiting for the source")
             assert "hunter" not in tab.content() + tab.request.get(f"{url}state").text()

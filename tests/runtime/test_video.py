@@ -66,6 +66,9 @@ def test_whole_videos_are_not_called_truncated(tmp_path):
     ffmpeg("-ss", 1.2, "-i", whole, "-c", "copy", tmp_path / "edit list.mp4")
     ffmpeg("-i", whole, "-f", "lavfi", "-i", "sine=d=6", "-c:v", "copy", "-c:a", "aac", tmp_path / "long sound.mkv")
     write_clip(tmp_path / "dropped.avi", 41, options=SLOWING)
+    with writing_video(tmp_path / "last frames dropped.avi", 25) as recording:
+        recording.write(moving_portrait(1)[0], duration=3)
+    assert len(pictures(tmp_path / "last frames dropped.avi")) == 1
     for name, frames in ("edit list.mp4", 20), ("long sound.mkv", 50), ("dropped.avi", len(SLOWING_TIMES)):
         assert len(pictures(tmp_path / name)) == frames
 
