@@ -26,7 +26,7 @@ from sparsight.runtime.errors import SparsightError, require
 
 Counter = Literal["ns", "cycles", "instructions"]
 
-RUN_SECONDS = 600
+RUN_SECONDS = 300
 PROGRAM = "program.exe"  # Windows needs the suffix, and the others do not mind it
 _SECTIONS = ("-ffunction-sections", "-fdata-sections", "-fno-asynchronous-unwind-tables")
 
@@ -55,7 +55,7 @@ def _cortex_m(core: str, floats: str, board: str, ram: int) -> Recipe:
         "gcc-arm-none-eabi libnewlib-arm-none-eabi",
         f"-target thumb-freestanding-eabi{'hf' * bool(floats)} -mcpu=cortex_{core}",
         f"cortex_m.c {counters}",
-        "-T bare.ld",
+        "-T bare.ld -Wl,--entry=reset",
         f"qemu-system-arm -M {board} {_NO_DEVICES} -serial none -semihosting-config enable=on,target=native "
         "-icount shift=7,align=off,sleep=off -kernel",
         memory=(0, ram),
@@ -87,7 +87,7 @@ RECIPES = {
         "gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf",
         "-target riscv32-freestanding -mcpu=generic_rv32+m+c",
         "riscv32.c",
-        "-T bare.ld",
+        "-T bare.ld -Wl,--entry=reset",
         f"qemu-system-riscv32 -M virt -bios none {_NO_DEVICES} -serial stdio "
         "-icount shift=0,align=off,sleep=off -kernel",
         memory=(0x80000000, 0x80400000),

@@ -6,7 +6,7 @@ uint32_t sparsight_counter(void);
 void sparsight_print(const char *text);
 
 #ifndef PAINTED_WORDS
-#define PAINTED_WORDS 768
+#define PAINTED_WORDS 1280
 #endif
 #define PAINT 0xA55A3CC3u
 #define TEN(code) code code code code code code code code code code
