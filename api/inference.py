@@ -15,7 +15,6 @@ from sparsight.runtime.models.base import Model
 from sparsight.runtime.models.families import backend_of
 from sparsight.runtime.models.loading import BUNDLED, MODEL_SUFFIX, as_model
 from sparsight.runtime.windows.alignment import CUTTER, aligned
-from sparsight.runtime.windows.classifier import ClassifierModel
 from sparsight.runtime.windows.regions import RegionClassifier
 
 
@@ -48,7 +47,7 @@ class Classifier(RegionClassifier):
     def __init__(self, model: Model | PathLike, backend: BackendName = "numba") -> None:
         model = as_model(model)
         require(not model.scans_frames, "this model is a detector; use Detector, whose `score` judges regions")
-        super().__init__(cast(ClassifierModel, model), _backend(model, backend).scorer(model))
+        super().__init__(cast(Any, model), _backend(model, backend).scorer(model))
 
     @classmethod
     def load(cls, model: Model | PathLike, backend: BackendName = "numba") -> Self:

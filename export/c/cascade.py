@@ -8,8 +8,9 @@ from sparsight.export.backends import Sources
 from sparsight.export.c import text
 from sparsight.export.c.generate import libraries
 from sparsight.export.c.lowering import Unit
-from sparsight.export.c.parts import network_tables, overflow_fact, render, scratch_field
-from sparsight.export.probes import busy_scan, probe_frame, synthetic_picture
+from sparsight.export.c.windows import network_tables, overflow_fact, render, scratch_field
+from sparsight.export.probes import synthetic_picture
+from sparsight.export.window_checks import busy_scan, probe_frame
 from sparsight.runtime.backends.base import MAX_THREADS, Scanner
 from sparsight.runtime.backends.library import Library
 from sparsight.runtime.errors import require

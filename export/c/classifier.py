@@ -10,8 +10,9 @@ from sparsight.export.c import text
 from sparsight.export.c.expressions import float_literal
 from sparsight.export.c.generate import load_c
 from sparsight.export.c.lowering import Unit
-from sparsight.export.c.parts import network_tables, overflow_fact, render, scratch_field
-from sparsight.export.probes import compare_logits, float_tolerance, probe_regions, synthetic_picture, synthetic_regions
+from sparsight.export.c.windows import network_tables, overflow_fact, render, scratch_field
+from sparsight.export.probes import synthetic_picture, synthetic_regions
+from sparsight.export.window_checks import compare_logits, float_tolerance, probe_regions
 from sparsight.runtime.backends.base import Scanner
 from sparsight.runtime.backends.library import Library
 from sparsight.runtime.errors import require

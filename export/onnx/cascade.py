@@ -15,7 +15,7 @@ import numpy as np
 
 from sparsight.export.onnx.features import axis_length, box_shares, contrast_map, edge_energies
 from sparsight.export.onnx.graph import Graph, Tensor
-from sparsight.export.probes import busy_scan, probe_frame
+from sparsight.export.window_checks import busy_scan, probe_frame
 from sparsight.runtime.backends.base import Scanner
 from sparsight.runtime.errors import require
 from sparsight.runtime.vectors.subset import I8

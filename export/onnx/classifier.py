@@ -7,7 +7,7 @@ import numpy as np
 from sparsight.export.onnx.features import extract
 from sparsight.export.onnx.graph import Graph, Tensor
 from sparsight.export.onnx.network import float_logits, qdq_logits, qdq_tolerance
-from sparsight.export.probes import compare_logits, float_tolerance, probe_regions
+from sparsight.export.window_checks import compare_logits, float_tolerance, probe_regions
 from sparsight.runtime.backends.base import Scanner
 from sparsight.runtime.backends.onnx_graph import open_session
 from sparsight.runtime.windows.classifier import ClassifierModel

@@ -57,19 +57,23 @@ def digest(parts: Sequence[Part]) -> str:
 
 
 def pack(kind: str, header: object, parts: Sequence[Part], *, compress: bool = False) -> bytes:
-    """The same content always gives the same bytes. Checkpoints skip compression, which would slow a search.
+    """The same content always gives the same bytes. Checkpoints skip compression, which would slow a search."""
+    columns: dict[str, list[NDArray[Any]]] = {}
 
-    Arrays of one name have one type.
-    """
-    names = dict.fromkeys(name for part in parts for name in part)
-    entries = {
-        name: np.concatenate([part[name] for part in parts if name in part], axis=None, casting="no") for name in names
-    }
+    def entered(name: str, array: NDArray[Any]) -> str:
+        """Its entry's name. An entry has one type."""
+        if name in columns and columns[name][0].dtype != array.dtype:
+            name = f"{name}:{array.dtype}"
+        columns.setdefault(name, []).append(array)
+        return name
+
+    shapes = [{entered(name, array): list(array.shape) for name, array in part.items()} for part in parts]
+    entries = {name: np.concatenate(column, axis=None) for name, column in columns.items()}
     envelope = _Envelope(
         format=f"sparsight {kind}",
         version=FORMAT_VERSION,
         types={name: entry.dtype.name for name, entry in entries.items()},  # type: ignore[misc]
-        parts=[{name: list(array.shape) for name, array in part.items()} for part in parts],
+        parts=shapes,
         packed=compress,
         content=msgspec.Raw(msgspec.json.encode(header)),
     )
@@ -109,7 +113,7 @@ def _parts(
         for name, shape in listed.items():
             size = math.prod(shape)
             require(0 <= size <= len(entries[name]), f"its {name} are too short")
-            part[name] = entries[name][:size].reshape(shape)
+            part[name.partition(":")[0]] = entries[name][:size].reshape(shape)
             entries[name] = entries[name][size:]
     require(not any(map(len, entries.values())), "its arrays are too long")
     return parts

@@ -1,6 +1,6 @@
 """Classifying regions of an image on any back end. Arguments are checked here, so that scorers need no checks."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,13 +10,14 @@ from sparsight.runtime.detector import Classified
 from sparsight.runtime.errors import require
 from sparsight.runtime.media.images import to_grey
 from sparsight.runtime.vectors.subset import F32
-from sparsight.runtime.windows.activations import logistic
-from sparsight.runtime.windows.classifier import ClassifierModel
-from sparsight.runtime.windows.scorers import Scorer
+
+if TYPE_CHECKING:  # a detector of another family starts sooner without their kernels
+    from sparsight.runtime.windows.classifier import ClassifierModel
+    from sparsight.runtime.windows.scorers import Scorer
 
 
 class RegionClassifier:
-    def __init__(self, model: ClassifierModel, scorer: Scorer) -> None:
+    def __init__(self, model: "ClassifierModel", scorer: "Scorer") -> None:
         self.model = model
         self._scorer = scorer
 
@@ -30,7 +31,7 @@ class RegionClassifier:
         return logits
 
     def score(self, image: NDArray[Any], boxes: ArrayLike) -> NDArray[np.float64]:
-        return logistic(self.logits(image, boxes).max(axis=1).astype(np.float64))
+        return self.model.decide(self.logits(image, boxes))[1]
 
     def classify(self, image: NDArray[Any]) -> Classified:
         """The whole image as one region."""

@@ -179,6 +179,5 @@ def best_hits(hits: I32, capacity: int) -> I32:
 
 def grouped(hits: I32, merge_overlap: int, suppress_overlap: int) -> I32:
     boxes = np.array(hits, np.int32)
-    return boxes[
-        : group_hits(boxes.reshape(-1), len(boxes), np.empty(HIT_LENGTH, np.int32), merge_overlap, suppress_overlap)
-    ]
+    votes = np.empty(HIT_LENGTH, np.int32)
+    return boxes[: group_hits(boxes.reshape(-1), len(boxes), votes, merge_overlap, suppress_overlap)]

@@ -56,7 +56,6 @@ class SlidingScanner:
 
     def scan(self, frame: U8, limits: Limits) -> Found:
         hits = [np.empty((0, HIT_LENGTH))]
-        judged = 0
         size = max(limits.min_size, self._side / MAX_ENLARGEMENT)
         while size <= min(limits.max_size, *frame.shape):
             top, bottom = max(int(limits.band[0] - size), 0), int(limits.band[1] + size)
@@ -73,11 +72,10 @@ class SlidingScanner:
                 )
                 boxes = regions[evidence > 0] * np.tile(np.divide(strip.shape[::-1], shape), 2) + [0, top, 0, 0]
                 hits.append(np.column_stack([evidence[evidence > 0], np.rint(boxes)]))
-                judged += len(regions)
             size *= LEVEL_RATIO
         joined = np.concatenate(hits).astype(np.int32)
         boxes = grouped(best_hits(joined, MAX_HITS), MERGE_OVERLAP, SUPPRESS_OVERLAP)
-        return Found(boxes, len(joined) > MAX_HITS, (judged,))
+        return Found(boxes, len(joined) > MAX_HITS)
 
 
 def scorer(model: ClassifierModel) -> Scorer:

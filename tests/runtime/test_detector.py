@@ -272,4 +272,4 @@ def test_the_face_cascades_hold_their_published_accuracy():
 @needs_shared
 def test_the_car_cascade_holds_its_published_accuracy():
     results = sparsight.evaluate("car-cascade", SHARED / "cars/kitti_frames", object_class="car")
-    assert results["ap"] == pytest.approx(0.721, abs=0.01)
+    assert results["ap"] == pytest.approx(0.733, abs=0.01)

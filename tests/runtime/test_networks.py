@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import mixed_network, model_of, random_network
 
 from sparsight import SparsightError
-from sparsight.export.probes import float_tolerance
+from sparsight.export.window_checks import float_tolerance
 from sparsight.runtime.windows.activations import FAST_TANH_ERROR, TANH
 from sparsight.runtime.windows.kernels.networks import BIAS, LIMIT, MULTIPLIER
 from sparsight.runtime.windows.network import Network
