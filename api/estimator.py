@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sparsight.optimizer.data.crops import Crops
 from sparsight.optimizer.data.splits import split
 from sparsight.optimizer.reports.tables import member_row
+from sparsight.optimizer.windows.evolution.members import classifiers
 from sparsight.optimizer.windows.evolution.search import search
 from sparsight.runtime.models.choosing import Budget, choose
 from sparsight.runtime.vectors.subset import U8
@@ -73,7 +74,7 @@ class SparseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         member = choose(run, Budget(latency_ns=np.inf) if self.max_error is None else Budget(error_test=self.max_error))
         self.front_, self.member_ = [member_row(one) for one in run.front], member_row(member)
-        self._tables: Any = run.model(member).tables
+        self._tables: Any = classifiers(run)[run.info.members.index(member)].tables
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:

@@ -1,7 +1,7 @@
 """The commands as Python functions. Each imports only the stages that it needs."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -94,27 +94,6 @@ def grow(
     growing.growth_settings(settings)  # a wrong setting is named before any photograph is read
     faces = _faces_of(given := as_crops(data), photos)
     return growing.grow(faces, Path(run), settings, force, progress, detected=faces is not given, restart=restart)
-
-
-def train_detector(
-    data: Any,
-    run: PathLike,
-    *,
-    negatives: PathLike | Sequence[PathLike] = (),
-    validation: PathLike | Sequence[PathLike] = (),
-    jobs: int | None = None,
-    force: bool = False,
-    restart: bool = False,
-    progress: Callable[[str, float], None] | None = None,
-    **settings: Any,
-) -> Run:
-    """Train a run of detectors in the folder `run`, or resume it. `data` is one data set, or a list of them."""
-    from sparsight.optimizer.windows.cascades.training import train_cascades
-
-    sets = [list(given) if isinstance(given, list | tuple) else [given] for given in (data, negatives, validation)]
-    return train_cascades(
-        sets[0], sets[1], sets[2], Path(run), settings, jobs=jobs, force=force, restart=restart, progress=progress
-    )
 
 
 def select_member(run: Run, budget: Budget, member_id: int | None = None) -> Member:

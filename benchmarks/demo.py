@@ -33,7 +33,9 @@ for _ in range(20_000):
 
 def faces(source, build=Detector, **scan):
     return Demo(
-        source, [Channel(load_model("face"), lambda model: build(model, timed=True), tracking=True, **scan)], "numba"
+        source,
+        [Channel(load_model("face-cascade"), lambda model: build(model, timed=True), tracking=True, **scan)],
+        "numba",
     )
 
 

@@ -163,10 +163,3 @@ def read_toml(path: Path, kind: type[Content]) -> Content:
         raise SparsightError(f"{path}: {error}{_odd_character(text, str(error))}") from error
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise SparsightError(f"{path}: {str(error).replace('`$.', '`')}") from error
-
-
-def holds_other(path: Path, content: bytes | None = None) -> bool:
-    """Whether writing `content` there would lose something. An empty file holds nothing."""
-    return path.is_dir() or (
-        path.exists() and path.stat().st_size > 0 and (content is None or path.read_bytes() != content)
-    )

@@ -1,12 +1,10 @@
 """What every search records of its course. A family's checkpoint extends it, and is stored inside the run."""
 
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from sparsight.optimizer.search.adaptation import Adaptation, Probability
-from sparsight.runtime.errors import require
 
 NotNegative = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
 
@@ -34,10 +32,3 @@ class History(msgspec.Struct, kw_only=True):
             raise ValueError("its history does not have a probability for each operator")
         if len({len(entry.costs) for entry in self.entries}) > 1 or not all(entry.costs for entry in self.entries):
             raise ValueError("an entry of its history lacks a cost")
-
-
-def claim(folder: Path, marker: str, force: bool) -> None:
-    empty = not folder.is_dir() or all(path.name.startswith(".") for path in folder.iterdir())
-    require(
-        force or empty or (folder / marker).exists(), f"{folder} holds other files; choose another, or pass --force"
-    )
