@@ -101,16 +101,11 @@ def _convert_565(draw):
     return *_planes(draw, count), draw.array(2 * count), draw.number(0, 1), count, draw.number(0, 1)
 
 
-@case(lines.add_line)
-def _add_line(draw):
+@case(lines.blend_line)
+def _blend_line(draw):
     count, weight = lines.LINE_ALIGN * draw.number(1, 3), draw.number(0, 256)
-    return draw.array(count, 0, 255 * (256 - weight), np.uint16), draw.array(count), weight, count, draw.number(0, 1)
-
-
-@case(lines.round_line)
-def _round_line(draw):
-    count = lines.LINE_ALIGN * draw.number(1, 3)
-    return draw.array(count), draw.array(count, 0, 65535, np.uint16), count
+    sums = draw.array(count, 0, 255 * (256 - weight), np.uint16)
+    return draw.array(count), sums, draw.array(count), weight, count, draw.number(0, 1), draw.number(0, 1)
 
 
 def _resampling(draw, count):
@@ -344,7 +339,7 @@ def comparing_program(rounds, bursts=1):
 
 def runnable_sets():
     """QEMU has no VNNI, so each of x86's needs a CPU that has it."""
-    features = {"avx2": "avx2", "avx_vnni": "avxvnni", "avx512_vnni": "avx512vnni"}
+    features = {"avx2": "avx2", "avx_vnni": "avxvnni", "avx512_vnni": "avx512vnni", "avx512_vnni_vbmi": "avx512vbmi"}
     return [one for one in SETS if one.name not in features or cpu_has(features[one.name])]
 
 

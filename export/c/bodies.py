@@ -35,7 +35,7 @@ class Lowered:
         qualifier = f"{one.macro}_KERNEL" if one.tried_if else "KERNEL"
         definition = self._definition(f"{self.name}_{one.name}", sections[self.name], qualifier)
         whole = "\n\n".join(filter(None, [sections.get(f"for {self.name}"), definition]))
-        return f"#if WITH_{one.macro}\n{whole}\n#endif" if one.parent else whole
+        return f"#if WITH_{one.macro}\n{whole}\n#endif" if one.parent else definition
 
     def source(self) -> str:
         """A body may leave awkward cases to the definition, `NAME_portable`, or to an earlier set's."""
@@ -46,5 +46,10 @@ class Lowered:
         choices = [f"ON_{one.macro}({self.name}_{one.name})" for one in reversed(sets) if one.parent]
         choices.append(f"{self.name}_{'portable' if sets[0].parent else sets[0].name}")
         choice = " \\\n    ".join([f"#define {self.name} (", *choices]) if len(choices) > 2 else ""
-        lines += [self._definition(f"{self.name}_portable", self.body), *map(self._body_for, sets)]
+        shared = header(SETS[0].name).sections.get(f"for {self.name}")
+        lines += [
+            self._definition(f"{self.name}_portable", self.body),
+            *filter(None, [shared]),
+            *map(self._body_for, sets),
+        ]
         return "\n".join([*lines, f"{choice})" if choice else f"#define {self.name} ({' '.join(choices)})"])

@@ -178,8 +178,8 @@ class Emitter:
             words = self.builder.insert_element(words, word.ir, WORD(lane))
         return line.new(words)
 
-    def permute(self, line: Value, starts: Value) -> Value:
-        """As `gather`, where each start is 0 to 4 * PERMUTED_WORDS past the last. It reads up to 128 bytes on."""
+    def permute(self, line: Value, starts: Value, words: int) -> Value:
+        """As `gather`, where each start is 0 to 4 * `words` past the last. `words` is at most PERMUTED_WORDS."""
         if LANES == 4:
             return self.gather(line, starts)
         span = LANES if _HAS_VBMI else 4  # the words that one shuffle reaches
@@ -187,6 +187,8 @@ class Emitter:
         places = starts.load(ir.VectorType(HALF, LANES)).to(WORD)
         places = (places - places.pick(lane // span * span for lane in range(LANES))).view(BYTES)
         indices = places.pick(byte & -4 for byte in range(4 * LANES)) + self.constant([0, 1, 2, 3] * LANES, BYTES)
+        if _HAS_VBMI and words == 1:
+            return self.call("llvm.x86.avx512.permvar.qi.512", BYTES, firsts[0].load(BYTES), indices).view(WORDS)
         if _HAS_VBMI:
             low, high = firsts[0].load(BYTES), (firsts[0] + 64).load(BYTES)
             return self.call("llvm.x86.avx512.vpermi2var.qi.512", BYTES, low, indices, high).view(WORDS)

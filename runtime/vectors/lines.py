@@ -3,6 +3,7 @@
 None reads past a camera's row. In our own lines, bodies may read up to OVERREAD bytes further.
 """
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -145,46 +146,54 @@ def convert_565(luma: U8, cb: U8, cr: U8, pixels: U8, high: int, count: int, col
             cr[x >> 1] = (CR_RED * r + CR_GREEN * g + CR_BLUE * b + C_BIAS) >> COLOUR_BITS
 
 
-def _add_line(emit: Emitter, sums: Value, line: Value, weight: Value, count: Value, first: Value) -> None:
-    start = emit.constant(1 << (ROW_BITS - 1), HALVES)
-    with emit.loop(0, count, 2 * LANES) as x:
-        earlier = x.new(emit.builder.select(first.compared("!=", 0).ir, start.ir, (sums + x).load(HALVES).ir))
-        (sums + x).store(earlier + (line + x).load(ir.VectorType(BYTE, 2 * LANES)).to(HALF) * weight)
+def _blend_line(emit: Emitter, *arguments: Value) -> None:
+    out, sums, line, weight, count, first, last = arguments
+    for starts, ends in itertools.product((True, False), repeat=2):
+        chosen = first.compared("==", int(starts)) & last.compared("==", int(ends))
+        with emit.when(chosen), emit.loop(0, count, 2 * LANES) as x:
+            earlier = emit.constant(1 << (ROW_BITS - 1), HALVES) if starts else (sums + x).load(HALVES)
+            total = earlier + (line + x).load(ir.VectorType(BYTE, 2 * LANES)).to(HALF) * weight
+            if ends:
+                (out + x).store(total.view(BYTES).pick(range(1, 4 * LANES, 2)))
+            else:
+                (sums + x).store(total)
 
 
-@emitted(_add_line)
-def add_line(sums: U16, line: U8, weight: int, count: int, first: int) -> None:
-    """Add a weighted line to the sums, or if it is the `first` start them. `count` is a multiple of LINE_ALIGN."""
+@emitted(_blend_line)
+def blend_line(out: U8, sums: U16, line: U8, weight: int, count: int, first: int, last: int) -> None:
+    """One line of a weighted mean. The `first` starts the sums, and the `last` writes the mean in their stead.
+
+    `count` is a multiple of LINE_ALIGN.
+    """
     for x in range(count):
-        sums[x] = (1 << (ROW_BITS - 1) if first != 0 else i32(sums[x])) + weight * i32(line[x])
-
-
-def _round_line(emit: Emitter, line: Value, sums: Value, count: Value) -> None:
-    with emit.loop(0, count, 2 * LANES) as x:
-        (line + x).store((sums + x).load(HALVES).logical_shift(ROW_BITS).to(BYTE))
-
-
-@emitted(_round_line)
-def round_line(line: U8, sums: U16, count: int) -> None:
-    """The mean of the lines that `add_line` summed. `count` is a multiple of LINE_ALIGN."""
-    for x in range(count):
-        line[x] = i32(sums[x]) >> ROW_BITS
+        total = (1 << (ROW_BITS - 1) if first != 0 else i32(sums[x])) + weight * i32(line[x])
+        if last != 0:
+            out[x] = total >> ROW_BITS
+        else:
+            sums[x] = total
 
 
 def _resample_line(emit: Emitter, *arguments: Value) -> None:
     out, line, starts, weights, count, words = arguments
     half = emit.constant(1 << (COLUMN_BITS - 1), WORDS)
-    with emit.either(count.compared("<", LANES)) as (short, long):
-        with short:
-            emit.portable(*arguments)
-        with long, emit.either(words.compared("<=", PERMUTED_WORDS)) as branches:
-            for branch, fetch in zip(branches, (emit.permute, emit.gather), strict=True):
-                with branch, emit.covering(count, LANES) as x:
-                    total = emit.variable(half)
-                    with emit.loop(0, words) as word:
-                        values = fetch(line + word * 4, starts + x)
-                        total.store(emit.dot(total.load(), values, (weights + (word * count + x) * 4).load(WORDS)))
-                    (out + x).store((total.load() >> COLUMN_BITS).to(BYTE))
+    long = count.compared(">=", LANES)
+
+    def product(total: Value, values: Value, word: Value | int, x: Value) -> Value:
+        return emit.dot(total, values, (weights + (count * word + x) * 4).load(WORDS))
+
+    with emit.when(count.compared("<", LANES)):
+        emit.portable(*arguments)
+    for known in range(1, PERMUTED_WORDS + 1):
+        with emit.when(long & words.compared("==", known)), emit.covering(count, LANES) as x:
+            sums = half
+            for word in range(known):
+                sums = product(sums, emit.permute(line + 4 * word, starts + x, known), word, x)
+            (out + x).store((sums >> COLUMN_BITS).to(BYTE))
+    with emit.when(long & words.compared(">", PERMUTED_WORDS)), emit.covering(count, LANES) as x:
+        total = emit.variable(half)
+        with emit.loop(0, words) as later:
+            total.store(product(total.load(), emit.gather(line + later * 4, starts + x), later, x))
+        (out + x).store((total.load() >> COLUMN_BITS).to(BYTE))
 
 
 @emitted(_resample_line)

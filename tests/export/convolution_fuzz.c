@@ -86,11 +86,11 @@ int main(void)
         const int32_t row_bytes = frame.width * pixel_bytes[format] - (format < MODEL_YUYV ? format - 1 : 0);
         model_options options = MODEL_DEFAULTS;
         model_region region = {0, 0, 1, 1};
-        void *scratch = noise(BYTES), *pixels;
+        void *scratch = memset(malloc(BYTES), round, BYTES), *pixels;
         size_t count;
         frame.stride = row_bytes + below(5);
         frame.pixels = (const uint8_t *)(pixels = noise((size_t)((rows - 1) * frame.stride + row_bytes)));
-        options.threshold = below(2) * below(400);
+        options.threshold = round % 2 * below(400);
         options.min_size += limited * below(1 + below(300));
         options.band_top = limited * below(height);
         options.band_bottom = limited ? options.band_top + below(9) : options.band_bottom;

@@ -453,9 +453,9 @@ AVX2_KERNEL INLINED void tile_avx2(const OutputGroup *group, int32_t x, int32_t 
     }
 
 /* == for convert_rgb == */
-AVX2_KERNEL __m256i colour_weights(int32_t red, int32_t r, int32_t g, int32_t b)
+KERNEL int32_t colour_weights(int32_t red, int32_t r, int32_t g, int32_t b)
 {
-    return _mm256_set1_epi32((r & 255) << (8 * red) | (g & 255) << 8 | (b & 255) << (16 - 8 * red));
+    return (r & 255) << (8 * red) | (g & 255) << 8 | (b & 255) << (16 - 8 * red);
 }
 /* Two registers of pixels as 16 weighted sums, which fit 16 bits. Each 128 bits come from both in turn. */
 AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int16_t bias)
@@ -466,13 +466,15 @@ AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int
 
 /* == convert_rgb == */
     /* Four pixels in each 128 bits. The upper half is loaded so that it ends with its last pixel. */
-    const __m256i spread = step == 3 ? _mm256_setr_epi32(0x020100, 0x050403, 0x080706, 0x0B0A09, 0x060504, 0x090807, 0x0C0B0A, 0x0F0E0D)
-                                     : _mm256_setr_epi32(0x020100, 0x060504, 0x0A0908, 0x0E0D0C, 0x020100, 0x060504, 0x0A0908, 0x0E0D0C);
-    const __m256i to_y = colour_weights(red, Y_RED, Y_GREEN, Y_BLUE), to_cb = colour_weights(red, CB_RED, CB_GREEN, CB_BLUE);
-    const __m256i to_cr = colour_weights(red, CR_RED, CR_GREEN, CR_BLUE), woven = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    const __m256i of_3 = _mm256_setr_epi32(0x020100, 0x050403, 0x080706, 0xB0A09, 0x060504, 0x090807, 0xC0B0A, 0xF0E0D);
+    const __m256i of_4 = _mm256_broadcastsi128_si256(_mm_setr_epi32(0x020100, 0x060504, 0x0A0908, 0x0E0D0C));
+    const __m256i spread = step == 3 ? of_3 : of_4, woven = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    const __m256i to_y = _mm256_set1_epi32(colour_weights(red, Y_RED, Y_GREEN, Y_BLUE));
+    const __m256i to_cb = _mm256_set1_epi32(colour_weights(red, CB_RED, CB_GREEN, CB_BLUE));
+    const __m256i to_cr = _mm256_set1_epi32(colour_weights(red, CR_RED, CR_GREEN, CR_BLUE));
     const int32_t done = count < 32 ? 0 : count & -2;
     for (int32_t next = 0; next < done; next += 32) {
-        const int32_t x = next < done - 32 ? next : done - 32; /* the last group overlaps */
+        const int32_t x = OVERLAPPING(next, done, 32);
         __m256i words[4], first, second;
         UNROLLED for (int32_t part = 0; part < 4; part++) {
             const uint8_t *from = pixels + (x + 8 * part) * step;
@@ -489,18 +491,17 @@ AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int
             STORE_128(cr + x / 2, _mm256_extracti128_si256(first, 1));
         }
     }
-    convert_rgb_portable(luma + done, cb + done / 2, cr + done / 2, pixels + done * step, step, red, count - done, coloured);
+    CONVERT_REST(convert_rgb_portable, done);
 
-/* == add_line == */
+/* == blend_line == */
     for (int32_t x = 0; x < count; x += 16) {
         const __m256i earlier = first ? _mm256_set1_epi16(1 << (ROW_BITS - 1)) : LOAD_256(sums + x);
-        STORE_256(sums + x, _mm256_add_epi16(earlier, TIMES_16(widen_16(line + x, 1), (int16_t)weight)));
-    }
-
-/* == round_line == */
-    for (int32_t x = 0; x < count; x += 32) {
-        const __m256i low = _mm256_srli_epi16(LOAD_256(sums + x), ROW_BITS);
-        STORE_256(line + x, IN_ORDER(_mm256_packus_epi16(low, _mm256_srli_epi16(LOAD_256(sums + x + 16), ROW_BITS))));
+        const __m256i total = _mm256_add_epi16(earlier, TIMES_16(widen_16(line + x, 1), (int16_t)weight));
+        if (last) {
+            STORE_128(out + x, narrow_16(_mm256_srli_epi16(total, ROW_BITS)));
+        } else {
+            STORE_256(sums + x, total);
+        }
     }
 
 /* == resample_line == */
@@ -510,7 +511,7 @@ AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int
         return;
     }
     for (int32_t next = 0; next < count; next += 8) {
-        const int32_t x = next < count - 8 ? next : count - 8; /* the last group overlaps */
+        const int32_t x = OVERLAPPING(next, count, 8);
         __m256i total = _mm256_set1_epi32(1 << (COLUMN_BITS - 1));
         __m128i narrow;
         if (words == 1) { /* four pixels lie within 16 bytes */

@@ -62,3 +62,22 @@ AVX512_VNNI_KERNEL INLINED void tile_avx512(const OutputGroup *group, int32_t x,
         const __m512i words = _mm512_permutexvar_epi32(twice, _mm512_loadu_si512(source + x / 2));
         _mm512_mask_storeu_epi32(out + x, FIRST_OF_16(count - x), words);
     }
+
+/* == blend_line == */
+    const __m512i weights = _mm512_set1_epi16((int16_t)weight), half = _mm512_set1_epi16(1 << (ROW_BITS - 1));
+    for (int32_t x = 0; x < count; x += 32) {
+        const __m512i weighted = _mm512_mullo_epi16(_mm512_cvtepu8_epi16(LOAD_256(line + x)), weights);
+        const __m512i total = _mm512_add_epi16(first ? half : _mm512_loadu_si512(sums + x), weighted);
+        if (last) {
+            STORE_256(out + x, _mm512_cvtepi16_epi8(_mm512_srli_epi16(total, ROW_BITS)));
+        } else {
+            _mm512_storeu_si512(sums + x, total);
+        }
+    }
+
+/* == weave_lines == */
+    for (int32_t x = 0; x < count; x += 16) {
+        const __m512i below = _mm512_slli_epi32(_mm512_cvtepu16_epi32(LOAD_256(lower + 2 * x)), 16);
+        const __m512i words = _mm512_or_si512(_mm512_cvtepu16_epi32(LOAD_256(upper + 2 * x)), below);
+        _mm512_mask_storeu_epi32(out + 4 * x, FIRST_OF_16(count - x), words);
+    }

@@ -234,13 +234,19 @@ KERNEL int32_t outer_weights(int32_t red, int32_t r, int32_t b)
         cb[x] = (uint8_t)(dot_halves(outer, to_cb, CB_GREEN * pixel[1] + C_BIAS) >> COLOUR_BITS);
         cr[x] = (uint8_t)(dot_halves(outer, to_cr, CR_GREEN * pixel[1] + C_BIAS) >> COLOUR_BITS);
     }
-    convert_rgb_portable(luma + done, cb + done / 2, cr + done / 2, pixels + done * step, step, red, count - done, coloured);
+    CONVERT_REST(convert_rgb_portable, done);
 
-/* == add_line == */
+/* == blend_line == */
     const uint32_t half = 0x00010001u << (ROW_BITS - 1);
     for (int32_t x = 0; x < count; x += 2) { /* no sum carries into its neighbour */
-        const uint32_t pair = (first ? half : load_word(sums + x)) + (uint32_t)weight * (line[x] | (uint32_t)line[x + 1] << 16);
-        COPY_BYTES(sums + x, &pair, 4);
+        const uint32_t values = line[x] | (uint32_t)line[x + 1] << 16;
+        const uint32_t totals = (first ? half : load_word(sums + x)) + (uint32_t)weight * values;
+        if (last) {
+            out[x] = (uint8_t)(totals >> ROW_BITS);
+            out[x + 1] = (uint8_t)(totals >> (16 + ROW_BITS));
+        } else {
+            COPY_BYTES(sums + x, &totals, 4);
+        }
     }
 
 /* == resample_line == */

@@ -149,15 +149,30 @@ KERNEL INLINED void weigh_565(uint8_t *out, uint16x8_t pixels, int32_t r, int32_
         weigh_565(cr + x, own, CR_RED, CR_GREEN, CR_BLUE, C_BIAS, live);
     }
 
-/* == add_line == */
+/* == blend_line == */
     for (int32_t x = 0; x < count; x += 8) {
         const uint16x8_t earlier = first ? vdupq_n_u16(1 << (ROW_BITS - 1)) : vldrhq_u16(sums + x);
-        vstrhq_u16(sums + x, vmlaq_n_u16(earlier, vldrbq_u16(line + x), (uint16_t)weight));
+        const uint16x8_t total = vmlaq_n_u16(earlier, vldrbq_u16(line + x), (uint16_t)weight);
+        if (last) {
+            vstrbq_u16(out + x, vshrq_n_u16(total, ROW_BITS));
+        } else {
+            vstrhq_u16(sums + x, total);
+        }
     }
 
-/* == round_line == */
-    for (int32_t x = 0; x < count; x += 8) {
-        vstrbq_u16(line + x, vshrq_n_u16(vldrhq_u16(sums + x), ROW_BITS));
+/* == resample_line == */
+    for (int32_t x = 0; x < count; x += 8) { /* the weights of a pixel sum to 64 */
+        const mve_pred16_t live = vctp16q((uint32_t)(count - x));
+        const uint16x8_t places = vldrhq_z_u16(starts + x, live), each_pixel = vidupq_n_u16(0, 4);
+        uint16x8_t total = vdupq_n_u16(1 << (COLUMN_BITS - 1));
+        for (int32_t word = 0; word < words; word++) {
+            const uint8_t *shares = (const uint8_t *)weights + 4 * (word * count + x);
+            UNROLLED for (int32_t tap = 0; tap < 4; tap++) {
+                const uint16x8_t values = vldrbq_gather_offset_u16(line + 4 * word + tap, places);
+                total = vaddq_u16(total, vmulq_u16(values, vldrbq_gather_offset_u16(shares + tap, each_pixel)));
+            }
+        }
+        vstrbq_p_u16(out + x, vshrq_n_u16(total, COLUMN_BITS), live);
     }
 
 /* == weave_lines == */

@@ -399,17 +399,17 @@ KERNEL INLINED void convert_16(uint8_t *luma, uint8_t *cb, uint8_t *cr, uint8x16
         convert_16(luma + x, cb + x / 2, cr + x / 2, vbslq_u8(red_first, own.val[0], own.val[2]), own.val[1],
                    vbslq_u8(red_first, own.val[2], own.val[0]), coloured);
     }
-    convert_rgb_portable(luma + x, cb + x / 2, cr + x / 2, pixels + x * step, step, red, count - x, coloured);
+    CONVERT_REST(convert_rgb_portable, x);
 
-/* == add_line == */
+/* == blend_line == */
     for (int32_t x = 0; x < count; x += 8) {
         const uint16x8_t earlier = first ? vdupq_n_u16(1 << (ROW_BITS - 1)) : vld1q_u16(sums + x);
-        vst1q_u16(sums + x, vmlaq_n_u16(earlier, vmovl_u8(vld1_u8(line + x)), (uint16_t)weight));
-    }
-
-/* == round_line == */
-    for (int32_t x = 0; x < count; x += 8) {
-        vst1_u8(line + x, vshrn_n_u16(vld1q_u16(sums + x), ROW_BITS));
+        const uint16x8_t total = vmlaq_n_u16(earlier, vmovl_u8(vld1_u8(line + x)), (uint16_t)weight);
+        if (last) {
+            vst1_u8(out + x, vshrn_n_u16(total, ROW_BITS));
+        } else {
+            vst1q_u16(sums + x, total);
+        }
     }
 
 /* == resample_line == */
@@ -418,7 +418,7 @@ KERNEL INLINED void convert_16(uint8_t *luma, uint8_t *cb, uint8_t *cr, uint8x16
         return;
     }
     for (int32_t next = 0; next < count; next += 4) {
-        const int32_t x = next < count - 4 ? next : count - 4; /* the last group overlaps */
+        const int32_t x = OVERLAPPING(next, count, 4);
         uint16x8_t low = vdupq_n_u16(0), high = low;           /* the weights of a pixel sum to 64 */
         uint16x4_t totals;
         uint32_t bytes;

@@ -8,7 +8,7 @@
         return;
     }
     for (int32_t next = 0; next < count; next += 8) {
-        const int32_t x = next < count - 8 ? next : count - 8; /* the last group overlaps */
+        const int32_t x = OVERLAPPING(next, count, 8);
         uint16x8_t pairs[2];
         UNROLLED for (int32_t half = 0; half < 2; half++) { /* four pixels lie within 16 bytes */
             const uint16_t *own = starts + x + 4 * half;

@@ -26,6 +26,14 @@ KERNEL uint32_t load_word(const void *bytes)
 #define UNROLLED
 #endif
 
+/* Where a group of `lanes` starts, so that the last one overlaps the one before and ends with the row. */
+#define OVERLAPPING(next, count, lanes) ((next) < (count) - (lanes) ? (next) : (count) - (lanes))
+
+/* == for convert_rgb == */
+/* The pixels that a body has not `done`, which is an even number. */
+#define CONVERT_REST(body, done) \
+    body(luma + (done), cb + (done) / 2, cr + (done) / 2, pixels + (done) * step, step, red, count - (done), coloured)
+
 /* == for convolve_run == */
 /* One output group of a run. `added` is null if the layer adds nothing. */
 typedef struct {

@@ -78,4 +78,4 @@ KERNEL void store_colours(uint8_t *to, v128_t low, v128_t high, int32_t red, int
             store_colours(cr + x / 2, low, high, red, CR_RED, CR_GREEN, CR_BLUE, C_BIAS);
         }
     }
-    convert_rgb_portable(luma + x, cb + x / 2, cr + x / 2, pixels + x * step, step, red, count - x, coloured);
+    CONVERT_REST(convert_rgb_portable, x);

@@ -22,6 +22,7 @@ from sparsight.runtime.convolution.kernels.records import (
     PASS_LINE,
     PASS_LUMA_WORDS,
     PASS_SCALED,
+    PASS_SHARE,
     PASS_SPAN,
     PASS_START,
     PASS_TAP,
@@ -40,12 +41,11 @@ from sparsight.runtime.vectors.lines import (
     COLUMN_BITS,
     LINE_ALIGN,
     ROW_BITS,
-    add_line,
+    blend_line,
     convert_565,
     convert_rgb,
     pick_bytes,
     resample_line,
-    round_line,
     weave_lines,
 )
 from sparsight.runtime.vectors.merging import merged
@@ -205,14 +205,13 @@ def takes_chroma(scan: Scan, state: I32, row: int) -> int:
 
 @merged
 def scale_columns(scan: Scan, state: I32, line: U8, coloured: int) -> None:
-    """The finished sums of rows, as a scaled line."""
+    """The mean of rows, as a scaled line."""
     places = scan.layout[state[PASS_LAYOUT] :]
     blended = scan.bytes[places[LINES_BLENDED] :]
     starts = scan.halves[places[LINES_STARTS] >> 1 :]
     weights = scan.signed_bytes[places[LINES_WEIGHTS] :]
     length = line_length(scan.job[JOB_WIDTH])
     count = state[PASS_WIDTH]
-    round_line(blended, scan.halves[places[LINES_SUMS] >> 1 :], length << coloured)
     for side in range(1 + 2 * coloured):
         chroma = min(side, 1)
         resample_line(
@@ -234,13 +233,16 @@ def feed_pass(scan: Scan, state: I32, row: int) -> None:
         tap = state[PASS_TAP]
         line = scan.lines[(tap & 1) * 2 * length :]
         if state[PASS_SCALED] != 0:
-            span = state[PASS_START:]
-            weight = share_before(span, tap + 1, ROW_BITS) - share_before(span, tap, ROW_BITS)
             first = 1 if tap == state[PASS_START] >> SPAN_BITS else 0
+            last = 1 if (tap + 1) * SPAN_ONE >= state[PASS_START] + state[PASS_SPAN] else 0
+            share = 1 << ROW_BITS if last != 0 else share_before(state[PASS_START:], tap + 1, ROW_BITS)
+            weight = share if first != 0 else share - state[PASS_SHARE]
             coloured = needs_chroma(scan, state)
-            add_line(scan.halves[places[LINES_SUMS] >> 1 :], line, weight, length << coloured, first)
+            sums = scan.halves[places[LINES_SUMS] >> 1 :]
+            blend_line(scan.bytes[places[LINES_BLENDED] :], sums, line, weight, length << coloured, first, last)
+            state[PASS_SHARE] = share
             state[PASS_TAP] = tap + 1
-            if (tap + 1) * SPAN_ONE < state[PASS_START] + state[PASS_SPAN]:
+            if last == 0:
                 continue
             line = scan.bytes[places[LINES_SCALED] :]
             scale_columns(scan, state, line, coloured)

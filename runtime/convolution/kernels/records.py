@@ -84,7 +84,8 @@ PASS_LUMA_WORDS = 13  # of weights, for each scaled pixel
 PASS_CHROMA_WORDS = 14
 PASS_END = 15  # the scaled row at which this thread stops
 PASS_SCALED = 16  # 0 if the frame keeps its size
-PASS_LENGTH = 17
+PASS_SHARE = 17  # the weight of the rows that the line has taken
+PASS_LENGTH = 18
 
 # A candidate, or a box. Edges are in 1 / SUBPIXELS of the frame's pixels.
 BOX_LOGIT = 0
