@@ -21,8 +21,8 @@ from sparsight.runtime.files import cache_folder, write_atomically
 
 Command = tuple[str, ...]
 
-INSTALL_ZIG = "pip install 'ziglang>=0.15' (the `cc` extra)"
-NO_COMPILER = f"no C compiler was found; install one with {INSTALL_ZIG}, or name yours in CC"
+INSTALL_ZIG = 'in the folder of Sparsight, run: pip install ".[cc]"'
+NO_COMPILER = f"no C compiler was found; name yours in CC or, {INSTALL_ZIG}"
 HOST_FLAGS = ("-O2", "-march=native" if platform.machine().lower() in ("x86_64", "amd64") else "-mcpu=native")
 COMPILE_SECONDS = 600  # zig builds a target's own libraries at its first use
 WINDOWS = sys.platform == "win32"

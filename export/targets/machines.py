@@ -200,8 +200,8 @@ def cross_compiler(target: str, with_zig: bool = False) -> Command:
     if recipe.gcc and not with_zig and shutil.which(recipe.gcc.split()[0]):
         return (*recipe.gcc.split(), "-O2")
     if zig is None:
-        debian = f", or on Debian: apt-get install {recipe.packages}" if recipe.gcc else ""
-        raise SparsightError(f"target {target} needs a compiler: {INSTALL_ZIG}{debian}")
+        debian = f"; or on Debian: apt-get install {recipe.packages}" if recipe.gcc else ""
+        raise SparsightError(f"target {target} needs a compiler; {INSTALL_ZIG}{debian}")
     return (*zig, *recipe.zig.split(), "-O2")
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from sparsight.export.dense import MIDDLE, DenseLayer, compare_levels, dense_layers, input_size, tensor_sizes
 from sparsight.export.firmware.scripts import detection_script
 from sparsight.export.targets.measure import picture_for
-from sparsight.export.tflite.writer import Writer, schema
+from sparsight.export.tflite.writer import SAME, VALID, Writer
 from sparsight.runtime.convolution.card import LOGIT_ONE
 from sparsight.runtime.convolution.model import ConvolutionModel
 from sparsight.runtime.vectors.subset import U8
@@ -32,7 +32,7 @@ def _convolved(writer: Writer, layer: DenseLayer, source: int, output: int) -> i
     weights = writer.constant(layer.weights.transpose(0, 2, 3, 1), sum_scales / source_scale)
     # LiteRT rounds a half up, so a bias that ends in a half goes down.
     biases = writer.constant(np.ceil(layer.biases / layer.scales - 0.5).astype(np.int32), sum_scales)
-    padding = schema.Padding.SAME if same else schema.Padding.VALID
+    padding = SAME if same else VALID
     geometry = {"padding": padding, "strideW": layer.stride, "strideH": layer.stride}
     return writer.apply("CONV_2D", [source, weights, biases], output, "Conv2DOptions", **geometry)
 

@@ -12,9 +12,12 @@ try:
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 except ImportError as error:
-    raise SparsightError("--format tflite needs LiteRT: pip install ai-edge-litert (the `tflite` extra)") from error
+    raise SparsightError(
+        '--format tflite needs LiteRT; in the folder of Sparsight, run: pip install ".[tflite]"'
+    ) from error
 
 SCHEMA_VERSION = 3
+SAME, VALID = schema.Padding.SAME, schema.Padding.VALID
 _VERSIONS = {"CONV_2D": 3, "ADD": 2, "PAD": 2, "SLICE": 2, "RESIZE_NEAREST_NEIGHBOR": 2}  # the first to take int8
 
 

@@ -133,7 +133,7 @@ def test_a_missing_toolchain_names_its_package(model_file, monkeypatch):
     with pytest.raises(SparsightError, match="apt-get install qemu-system-arm"):
         sparsight.measure(model_file, "cortex-m4")
     monkeypatch.setattr(machines, "zig_compiler", lambda: None)
-    with pytest.raises(SparsightError, match=r"pip install 'ziglang.*apt-get install gcc-arm-none-eabi"):
+    with pytest.raises(SparsightError, match=r"pip install .*\[cc\].*apt-get install gcc-arm-none-eabi"):
         sparsight.measure(model_file, "cortex-m4")
 
 
