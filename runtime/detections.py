@@ -29,7 +29,7 @@ class Detections:
     track: NDArray[np.int64] | None = None  # ids, from a tracker
     truncated: bool = False  # the frame had more hits than the buffer holds, and only the best were grouped
     steps: tuple[Step, ...] = ()  # from a timed detector, where its back end can see inside
-    class_id: NDArray[np.int64] = dataclasses.field(default=None, kw_only=True)  # type: ignore[assignment]
+    class_id: NDArray[np.int64] = dataclasses.field(default=None, kw_only=True)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         if self.class_id is None:  # with one class it need not be given

@@ -53,7 +53,9 @@ class Tensor:
 
     def __rshift__(self, bits: int) -> "Tensor":
         """An arithmetic shift of integers from 0, or of whole numbers that are held exactly in floats."""
-        return (self * 2.0**-bits).op("Floor") if np.dtype(self.dtype).kind == "f" else self / (1 << bits)
+        if np.dtype(self.dtype).kind == "f":
+            return self.op("Mul", 2.0**-bits).op("Floor")
+        return self.op("Div", 1 << bits)
 
     def as_uint8(self) -> "Tensor":
         """Of integers from 0 to 255.

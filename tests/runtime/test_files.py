@@ -55,7 +55,8 @@ def mutated_header(data, rng):
 
 
 @pytest.mark.parametrize(
-    "kind", ["classifier", "car-cascade", "run", "1/detector.sparsight", "2/detectors/run.zip", "1/growth/run.zip"]
+    "kind",
+    ["classifier", "car-cascade", "face", "run", "1/detector.sparsight", "2/detectors/run.zip", "1/growth/run.zip"],
 )
 def test_a_damaged_file_is_refused_or_runs_safely(kind, tmp_path, run_folder):
     rng, image, path, outcomes = np.random.default_rng(0), portrait()[60:180, 160:290], tmp_path / "run.zip", set()
