@@ -67,28 +67,49 @@ typedef struct {
         } \
     }
 
+#ifdef __GNUC__
+#define SETTLED(sum) __asm__ volatile("" : "+r"(sum) : : "memory") /* or compilers load all first, and then spill it */
+#else
+#define SETTLED(sum) (void)(sum)
+#endif
+#ifdef __arm__
+#define PLAIN_TILE 2 /* positions, whose sums must fit the registers */
+#else
+#define PLAIN_TILE 3
+#endif
+
 /* A tile makes `length` positions from `x`, and stores those of them that are `left` in the run. */
 KERNEL INLINED void tile_plain(const OutputGroup *group, int32_t x, int32_t length, int32_t left)
 {
-    int32_t sums[3][4];
+    const int8_t *weights = group->weights;
+    const uint8_t *source = group->source + 4 * x;
+    int32_t sums[PLAIN_TILE][4];
     UNROLLED for (int32_t at = 0; at < 4 * length; at++) {
         sums[at / 4][at % 4] = group->biases[at % 4];
     }
-    for (int32_t block = 0; block < group->blocks; block++) {
-        const uint8_t *values = group->source + group->offsets[group->taps[block]] + 4 * x;
-        const int8_t *weights = group->weights + 16 * block;
+    for (const uint16_t *tap = group->taps; tap != group->taps + group->blocks; tap++, weights += 16) {
+        const uint8_t *values = source + group->offsets[*tap];
         UNROLLED for (int32_t input = 0; input < 4; input++) {
-            UNROLLED for (int32_t at = 0; at < 4 * length; at++) {
-                sums[at / 4][at % 4] += weights[4 * (at % 4) + input] * values[at / 4 * 4 + input];
+            int32_t own[PLAIN_TILE];
+            UNROLLED for (int32_t at = 0; at < length; at++) {
+                own[at] = values[4 * at + input];
+            }
+            UNROLLED for (int32_t channel = 0; channel < 4; channel++) {
+                const int32_t weight = weights[4 * channel + input];
+                UNROLLED for (int32_t at = 0; at < length; at++) {
+                    sums[at][channel] += weight * own[at];
+                    SETTLED(sums[at][channel]);
+                }
             }
         }
     }
     (void)left; /* the narrow tile has one position */
     UNROLLED for (int32_t at = 0; at < 4 * length; at++) {
-        const int32_t value = (sums[at / 4][at % 4] >> group->shifts[at % 4]) + (group->added ? group->added[4 * x + at] : 0);
+        int32_t value = sums[at / 4][at % 4] >> group->shifts[at % 4];
+        value += group->added ? group->added[4 * x + at] : 0;
         group->out[4 * x + at] = (uint8_t)(value < 0 ? 0 : value > 255 ? 255 : value);
     }
 }
 
 /* == convolve_run == */
-    FOR_EACH_TILE(tile_plain, 3, 1)
+    FOR_EACH_TILE(tile_plain, PLAIN_TILE, 1)
