@@ -35,7 +35,7 @@ def _source_digest(module_name: str) -> str:
 
 class _QuickCache(FunctionCache):  # type: ignore[misc]
     """Numba sets up its whole compiler before it loads cached code, which is half of a short command's time. Kernels
-    that allocate nothing need none of it."""
+    that allocate nothing need none of it. `tests/runtime/test_jit.py` pins this."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
@@ -45,7 +45,8 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 def _compile(function: Function, **options: bool) -> Function:
     # Numba reads CACHE_DIR when it wraps a function, so the user's own kernels keep their folder.
     users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder() / "numba" / _source_digest(function.__module__))
+    checked = "-checked" if numba.config.BOUNDSCHECK else ""  # numba's own key leaves this out
+    numba.config.CACHE_DIR = str(cache_folder() / "numba" / f"{_source_digest(function.__module__)}{checked}")
     try:
         wrap = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
         compiled = wrap(function)
