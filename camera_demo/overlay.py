@@ -11,6 +11,7 @@ from sparsight.camera_demo.channels import Channel, Sighting, Totals
 from sparsight.camera_demo.controls import Controls
 from sparsight.camera_demo.ink import ACCENTS, DARK, DIM, GREY, WHITE, Colour, fill, text_width, write
 from sparsight.camera_demo.timings import OWN_PARTS, WINDOW, Figures, Timings
+from sparsight.runtime.tracking.shapes import LINE_CORNERS
 from sparsight.runtime.units import show_time
 from sparsight.runtime.vectors.subset import U8
 
@@ -68,9 +69,12 @@ class Overlay:
         for name, corners in self._controls.shapes.items():
             places = np.rint(corners * zoom).astype(np.int32)
             cv2.polylines(canvas, [places], True, WHITE, stroke, cv2.LINE_AA)
+            if len(places) == LINE_CORNERS:  # left and right are as seen along the arrow
+                tip = 7 * stroke / max(math.dist(*places), 1)
+                cv2.arrowedLine(canvas, places[0].tolist(), places[1].tolist(), WHITE, stroke, cv2.LINE_AA, 0, tip)
             counts = "".join(f"  {kind} {count}" for kind, count in totals.get(name, {}).items())
             lowest = places[places[:, 1].argmax()]
-            _caption(canvas, name + counts, lowest[0], lowest[1], WHITE)
+            _caption(canvas, name + counts, lowest[0] + 6 * stroke, lowest[1], WHITE)
         for sighting, numbers in zip(sightings, colour_numbers(self._controls.channels, sightings), strict=True):
             boxes = np.rint(sighting.found.xywh * zoom).astype(int).tolist()
             for (x, y, width, height), caption, number in zip(boxes, captions(sighting), numbers, strict=True):

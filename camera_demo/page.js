@@ -204,7 +204,7 @@ function showShapes(shapes) {
     setText($("span", $("#shapes").children[index]), text);
   });
   $("#outlines").replaceChildren(...shapes.map(({ points }) => {
-    const outline = document.createElementNS($("#drawing").namespaceURI, "polygon");
+    const outline = document.createElementNS($("#drawing").namespaceURI, points.length > 2 ? "polygon" : "polyline");
     outline.setAttribute("points", points.join(" "));
     return outline;
   }));
