@@ -70,7 +70,9 @@ class Quickstart:
             for number, phase in enumerate(np.linspace(0, np.pi, CLIP_FRAMES)):
                 zoom = 1.65 + 0.5 * np.sin(phase)
                 placing = np.array([[zoom, 0, 345 + 25 * np.cos(phase) - 200 * zoom], [0, zoom, 190 - 115 * zoom]])
-                frame = np.asarray(cv2.warpAffine(portrait, placing, CLIP_SIZE, borderMode=cv2.BORDER_REFLECT))
+                frame = np.asarray(
+                    cv2.warpAffine(portrait, placing, CLIP_SIZE, borderMode=cv2.BORDER_REFLECT), np.uint8
+                )
                 for coin, (x, y, side) in zip(unseen[1:], CLIP_COINS, strict=False):
                     paste(frame, coin, (x + number // 2, y + number // 2, side, side), np.array([0.8, 0.95, 1.1]))
                 clip.write(frame)

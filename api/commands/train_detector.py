@@ -134,12 +134,13 @@ def command(
         "seed": seed,
         "data_terms": data_terms,
     }
-    given = options.with_settings(named, setting) | {"start": start, "device": device, "scheduler": scheduler}
+    given = options.with_settings(named, setting)
+    given |= {"start": start, "device": device, "scheduler": scheduler}
+    given |= {"negatives": negatives or [], "validation": validation or []}
     with printing.resumable(restart):
         try:
             with printing.progress("reading the data") as show:
-                sets = {"negatives": negatives or [], "validation": validation or []}
-                trained = train(data, folder, jobs=jobs, force=force, restart=restart, progress=show, **sets | given)
+                trained = train(data, folder, jobs=jobs, force=force, restart=restart, progress=show, **given)
         except KeyboardInterrupt:
             _save_best_so_far(folder, output, replace)
             raise

@@ -66,7 +66,7 @@ class Images:
 
 
 def resized(image: U8, scale: float) -> U8:
-    size = np.maximum(np.multiply(image.shape[1::-1], scale), 1).astype(int)
+    size = np.maximum(np.multiply(image.shape[1::-1], scale), 1).astype(int).tolist()
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
 
@@ -120,7 +120,7 @@ class Batches:
         """Crops go through shuffled epochs. If images must be decoded anew, they come from a sliding window."""
         place = crop if self._fits else crop // CROPS_FOR_EACH_DECODE + int(rng.integers(self._window))
         epoch, index = divmod(place, len(self._examples))
-        return self._examples[self._epoch(epoch)[index]]
+        return self._examples[int(self._epoch(epoch)[index])]
 
     def _placement(self, example: Example, size: NDArray[Any], rng: np.random.Generator) -> NDArray[np.float64]:
         """An affine map from the image to a tile, which most often shows an object."""

@@ -106,8 +106,8 @@ def gather(
         f"too few images: {sum(with_boxes)} with boxes can be used, and it takes {MIN_IMAGES} different ones, "
         "so that some can be held out. A few hundred give a good detector",
     )
-    spaced = (part[:: math.ceil(len(part) / MOST_VALIDATED)] for part in (division.validation, division.test))
-    return dataclasses.replace(division, **dict(zip(("validation", "test"), spaced, strict=True)))
+    kept, test = (part[:: math.ceil(len(part) / MOST_VALIDATED)] for part in (division.validation, division.test))
+    return dataclasses.replace(division, validation=kept, test=test)
 
 
 def scale_for(card: ConvCard, size: tuple[int, int]) -> float:

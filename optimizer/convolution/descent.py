@@ -57,7 +57,7 @@ class Descent:
             momentum.lerp_(gradient, 1 - MOMENTUM)
             layer.weight.grad = None
             if layer.is_head:
-                layer.weight *= layer.mask
+                layer.weight.mul_(layer.mask)
                 continue
             mask = 1 if layer.is_stem else _rows(layer.mask)
             ahead = _rows(gradient.lerp_(momentum, MOMENTUM)) * mask

@@ -52,7 +52,7 @@ def live_blocks(weights: Floats) -> NDArray[np.bool_]:
 
 
 def _random(rng: np.random.Generator, outputs: int, inputs: int, kernel: int) -> Floats:
-    return (rng.standard_normal((outputs, inputs, kernel, kernel)) / np.sqrt(inputs) / kernel).astype(np.float32)
+    return np.asarray(rng.standard_normal((outputs, inputs, kernel, kernel)) / np.sqrt(inputs) / kernel, np.float32)
 
 
 def _head(source: int, inputs: int, classes: int, rng: np.random.Generator) -> Filter:

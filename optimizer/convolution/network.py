@@ -13,6 +13,8 @@ from torch.nn import functional
 from sparsight.optimizer.convolution.filters import Filter, Filters, live_blocks
 from sparsight.runtime.convolution.network import GROUP
 
+NORM_MOMENTUM = 0.03
+
 
 def _whitening() -> Tensor:
     """Evens out a patch's cosine components, whose spread in photographs falls with frequency."""
@@ -31,7 +33,7 @@ def per_weight(blocks: Tensor) -> Tensor:
 
 def per_block(weights: Tensor) -> Tensor:
     """The sum over each block."""
-    return weights.unflatten(1, (-1, GROUP)).unflatten(0, (-1, GROUP)).sum((1, 3))
+    return weights.reshape(len(weights) // GROUP, GROUP, -1, GROUP, *weights.shape[2:]).sum((1, 3))
 
 
 def doubled(coarse: Tensor, like: Tensor) -> Tensor:
@@ -49,7 +51,7 @@ class Convolution(nn.Module):
         self.weight = nn.Parameter(torch.tensor(layer.weights))
         self.bias = nn.Parameter(torch.tensor(layer.biases))
         self.gain = nn.Parameter(torch.ones(len(layer.biases)))
-        self.norm = nn.BatchNorm2d(len(layer.biases), affine=False, momentum=0.03)
+        self.norm = nn.BatchNorm2d(len(layer.biases), affine=False)
         self.register_buffer("mask", per_weight(torch.tensor(live_blocks(layer.weights))).float())
         self.register_buffer("whitening", _whitening())
 
@@ -69,7 +71,7 @@ class Convolution(nn.Module):
             return self.sums(source, self.bias)
         norm = self.norm
         result = functional.batch_norm(
-            self.sums(source), norm.running_mean, norm.running_var, self.gain, self.bias, self.training, 0.03
+            self.sums(source), norm.running_mean, norm.running_var, self.gain, self.bias, self.training, NORM_MOMENTUM
         )
         return (result if added is None else result.add_(doubled(added, result))).relu_()
 
@@ -77,7 +79,7 @@ class Convolution(nn.Module):
     def keep(self, blocks: NDArray[np.bool_]) -> None:
         self.mask.copy_(per_weight(torch.tensor(blocks)))
         if not self.is_stem:
-            self.weight *= self.mask
+            self.weight.mul_(self.mask)
 
     def statistics(self) -> tuple[Tensor, Tensor]:
         return self.norm.get_buffer("running_mean"), self.norm.get_buffer("running_var")
@@ -86,22 +88,24 @@ class Convolution(nn.Module):
     def normalise(self, source: Tensor, keep_function: bool) -> None:
         """Brings each filter to unit length, and sets the batch norm from a sample of the layer's input."""
         if self.is_stem and keep_function:
-            self.weight.copy_((self.weight.flatten(1) @ self.whitening.cpu().inverse().to(source))[..., None, None])
+            self.weight.copy_(
+                (self.weight.flatten(1) @ self.whitening.cpu().inverse().to(source.device))[..., None, None]
+            )
         lengths = self.weight.flatten(1).norm(dim=1).clamp_min(1e-6)
-        self.weight /= lengths[:, None, None, None]
+        self.weight.div_(lengths[:, None, None, None])
         mean, variance = self.statistics()
         sums = self.sums(source)
         mean.copy_(sums.mean((0, 2, 3)))
         variance.copy_(sums.var((0, 2, 3)))
         if keep_function:
             self.gain.copy_(lengths * (variance + self.norm.eps).sqrt())
-            self.bias += lengths * mean
+            self.bias.add_(lengths * mean)
         elif self.layer.added == self.layer.source:
             self.gain.fill_(0.3)  # a residual layer starts near the identity
 
     @torch.no_grad()
     def folded(self) -> Filter:
-        weights, biases = self.kernel(), self.bias
+        weights, biases = self.kernel(), self.bias.detach()
         if not self.is_head:
             mean, variance = self.statistics()
             factors = self.gain / (variance + self.norm.eps).sqrt()

@@ -82,7 +82,7 @@ class Wiring:
         if self.cost(prices) <= target:
             return
         typical = sum(worth.sum() for worth in worths) / self.cost(prices)
-        low, high = -16.0, 4.0  # logarithms of the rate, over the typical one
+        low, high = -14.0, 10.0  # logarithms of the rate, over the typical one
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
             if self.cost(prices, self._paying(worths, prices, typical * np.exp(middle))) < target:

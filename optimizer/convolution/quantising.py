@@ -31,7 +31,7 @@ def _output_steps(channels: int) -> Doubles:
 def _observed(filters: Filters, sample: U8) -> tuple[list[Doubles], list[Doubles]]:
     """For each tensor: its channels' greatest values, and some of its positions as rows."""
     peaks, rows = [], []
-    for images in torch.from_numpy(sample).split(max((1 << 16) // sample[0, ..., 0].size, 1)):
+    for images in torch.split(torch.from_numpy(sample), max((1 << 16) // sample[0, ..., 0].size, 1)):
         tensors: list[Tensor] = [as_input(images)]
         for layer in filters.layers:
             weights, biases = torch.tensor(layer.weights), torch.tensor(layer.biases)

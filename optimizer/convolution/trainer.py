@@ -69,9 +69,9 @@ class Trainer:
         self.progress = Progress(pruned=not lesson.limits)
 
     def _build(self, filters: Filters, trained: bool) -> None:
-        self.network = Network(filters, torch.from_numpy(sample_of(self._batches)).to(self._device), trained=trained)
-        self._descent = Descent(self.network, self._dtype)
-        self._wiring = Wiring(filters, self.lesson.whole_groups)
+        network = Network(filters, torch.from_numpy(sample_of(self._batches)).to(self._device), trained=trained)
+        built = network, Descent(network, self._dtype), Wiring(filters, self.lesson.whole_groups)
+        self.network, self._descent, self._wiring = built  # together, since Ctrl-C saves them
         self._distillation = self._mentor and Distillation(self._mentor, filters)
         self._strides = [filters.strides[tensor] for tensor in filters.outputs]
 

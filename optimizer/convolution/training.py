@@ -74,7 +74,7 @@ class Training:
         self._card = first_card(division, state.settings)
         # Members are timed on a real image of median crowding, since boxes take time too.
         usual = sorted(division.validation, key=lambda scene: len(scene.boxes))[len(division.validation) // 2]
-        picture = np.asarray(cv2.resize(usual.colour(), self._card.frame, interpolation=cv2.INTER_AREA))
+        picture = np.asarray(cv2.resize(usual.colour(), self._card.frame, interpolation=cv2.INTER_AREA), np.uint8)
         self._costs = Costs(state.settings.target, picture)
         self._members = list(stored.info.members) if stored else []
         self._models = cast(list[ConvolutionModel], list(stored.models) if stored else [])
@@ -163,18 +163,17 @@ class Training:
         settings, batches = self._settings, breeder.batches(self._card, 0)
         trainer = self._first_trainer(breeder, batches, start)
         own_share = 1 - settings.offspring_share * bool(settings.offspring)
-        length = Length(settings.steps, own_share * self._limit - CLOSING_SECONDS)
-        checked, checked_at, begun, begun_at = 0.0, self._elapsed, None, self._elapsed
         self._state.began = self._state.began or self._elapsed
-        length = replace(length, seconds=length.seconds - self._state.began)
+        seconds = own_share * self._limit
+        length = Length(settings.steps, max(seconds - CLOSING_SECONDS - self._state.began, seconds / 2))
+        checked = begun = length.share(trainer.progress.step, self._elapsed - self._state.began)
+        checked_at = begun_at = self._elapsed
         try:
             for done in lesson_steps(trainer, length, self._elapsed - self._state.began):
-                if begun is None:
-                    begun = checked = done
                 if done - checked >= 1 / CHECKS or self._elapsed - checked_at >= CHECK_SECONDS:
                     self._keep_unfinished(breeder, trainer, batches)
                     checked, checked_at = done, self._elapsed
-                pace = (self._elapsed - begun_at) / max(done - begun, 1e-3)
+                pace = (self._elapsed - begun_at) / max(done - begun, 1 / (settings.steps or 1))
                 left = pace * (1 / own_share - done) if settings.steps else self._limit - self._elapsed
                 best = f", validation AP {1 - self._members[0].error_test:.1%}" if self._members else ""
                 self._progress(f"step {trainer.progress.step}{best}, {_time_left(left)}", done * own_share)
@@ -190,8 +189,8 @@ class Training:
     def _call(self, birth: Birth, number: int, length: Length) -> tuple[Any, ...]:
         model, share = self._models[birth.parent.id], birth.share
         card: ConvCard = model.card
-        if birth.operator == "rescale" and (smaller := rescaled(card, share)) != card:
-            card, share = sized_for(smaller, self._division.train, self._settings), 1
+        if birth.operator == "rescale" and (other := rescaled(card, share)) != card:
+            card, share = sized_for(other, self._division.train, self._settings), 1
         filters, regrow = as_filters(model.network), birth.operator == "regrow"
         rate = min(self._settings.rate or 1, CHILD_RATE)
         lesson = lesson_for(
@@ -279,7 +278,9 @@ def train_convolution(
     stored = Run.load(folder) if place.resuming else None
     place.require_same(not stored or stored.info.kind == "convolution", "that another command made")
     state = stored.state(Checkpoint) if stored and place.resuming else None
-    settings = place.settings(state and state.settings, lambda base: with_options(base or Settings(), options), FREE)
+    settings = place.settings(
+        state.settings if state else None, lambda base: with_options(base or Settings(), options), FREE
+    )
     if state and place.resuming:
         place.require_same(start is None or store.digest(start.parts) == state.start_digest, "from another --start")
     division = gather(data, negatives, validation, settings, jobs)

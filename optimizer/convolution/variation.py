@@ -17,10 +17,11 @@ from sparsight.runtime.models.archive import Figures, Member
 
 SPAN = 12  # the front is first stretched to this ratio of costs, and then filled in
 POPULATION = 6
-STRETCHING, FILLING = 0.45, 0.7  # a child's cost, as a share of its parent's
+LEAST_AP = 0.5  # of the best; below it, stretching stops
+STRETCHING, FILLING, ENLARGING = 0.45, 0.7, 2  # a child's cost, as a share of its parent's
 MARGIN = 0.97  # of a budget is aimed for, since prices are only a fit
 LEAST_SHARE = 0.02  # of its cost, that one lesson may leave a network
-LEAST_FIT, LEAST_SCALE = 64, 1 / 16
+FITS, SCALES = (64, 4096), (1 / 16, 2)
 
 
 class Birth(NamedTuple):
@@ -40,23 +41,26 @@ def next_births(members: Sequence[Member], count: int, settings: Settings, rng: 
     nearest = min(members, key=lambda member: excess(member, settings.budget))
     if excess(nearest, settings.budget) > 1:
         return [Birth(nearest, "prune", 1)]
-    if points[:, 0].min() * SPAN > members[0].costs[0]:
-        # The better of the cheapest few, so that each rung goes on with the operator that cost less accuracy.
-        rung = [member for member in members if member.costs[0] < points[:, 0].min() / np.sqrt(STRETCHING)]
-        parent = min(rung, key=lambda member: member.error_test)
-        shrinking = [one for one in settings.operators if one != "regrow"] or ["regrow"]
+    # The better of the last children goes on, so each rung is reached by the operator that cost less accuracy.
+    rung = min((one for one in members if one.generation == members[-1].generation), key=lambda one: one.error_test)
+    useful = 1 - points[np.argmin(points[:, 0]), 1] > LEAST_AP * (1 - points[:, 1].min())
+    if useful and points[:, 0].min() * SPAN > members[0].costs[0]:
+        shrinking: Sequence[Operator] = [one for one in settings.operators if one != "regrow"] or settings.operators
         rounds = (divmod(number, len(shrinking)) for number in range(count))
-        return [Birth(parent, shrinking[which], STRETCHING / (1 + extra)) for extra, which in rounds]
-    parents = survivors(points, POPULATION)
-    operators = [settings.operators[index] for index in rng.integers(len(settings.operators), size=count)]
-    return [Birth(members[rng.choice(parents)], operator, FILLING) for operator in operators]
+        return [Birth(rung, shrinking[which], STRETCHING / (1 + extra)) for extra, which in rounds]
+    parents, births = survivors(points, POPULATION), []
+    for which in rng.integers(len(settings.operators), size=count):
+        parent, operator = rng.choice(parents), settings.operators[which]
+        grows = operator == "rescale" and parent == np.argmin(points[:, 1]) and not settings.budget
+        births.append(Birth(members[parent], operator, ENLARGING if grows else FILLING))
+    return births
 
 
 def rescaled(card: ConvCard, share: float) -> ConvCard:
     """With about this share of the pixels."""
     if card.fit:
-        return replace(card, fit=max(16 * round(card.fit * share**0.5 / 16), min(LEAST_FIT, card.fit)))
-    return replace(card, scale=max(round(card.scale * share**0.5, 3), LEAST_SCALE))
+        return replace(card, fit=int(np.clip(16 * round(card.fit * share**0.5 / 16), *FITS)))
+    return replace(card, scale=float(np.clip(round(card.scale * share**0.5, 3), *SCALES)))
 
 
 def lesson_for(
@@ -73,7 +77,7 @@ def lesson_for(
     wiring, limits = Wiring(filters), []
     for name, own in prices.items():
         first, is_objective = wiring.cost(own), name == next(iter(prices))
-        last = first * (share if is_objective else 1)
+        last = first * (min(share, 1) if is_objective else 1)
         if name in settings.budget and (over := getattr(figures, name) - settings.budget[name]) > 0:
             last = min(last, first - over - (1 - MARGIN) * settings.budget[name])
         kept = max(last / first, LEAST_SHARE)

@@ -1,7 +1,7 @@
 """The quickstart's data: scenes of faces and coins, composed from the pictures that scikit-image ships."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -11,6 +11,8 @@ from sparsight.optimizer.data.scenes import Scene, Scenes, as_boxes, as_indices
 from sparsight.runtime.detections import intersections
 from sparsight.runtime.media.images import read_image, sample_file, to_colour
 from sparsight.runtime.vectors.subset import U8
+
+Item = TypeVar("Item")
 
 TERMS = (
     "Faces from Labeled Faces in the Wild (Huang, Ramesh, Berg, Learned-Miller) and coins from the Brooklyn Museum, "
@@ -68,14 +70,16 @@ def paste(image: U8, cutout: Cutout, box: Sequence[int], tint: NDArray[np.float6
 
 def _view(photograph: U8, size: tuple[int, int], rng: np.random.Generator) -> U8:
     centre = rng.uniform(0.3, 0.7, 2) * photograph.shape[1::-1]
-    turn = np.array(cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), rng.uniform(0.5, 1.5)))
+    turn = np.array(cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), rng.uniform(0.5, 1.5)), np.float64)
     turn[:, 2] += np.divide(size, 2) - centre
     return np.asarray(cv2.warpAffine(photograph, turn, size, borderMode=cv2.BORDER_REFLECT))
 
 
 def _scene(photographs: list[U8], cutouts: Sequence[list[Cutout]], split: str, number: int) -> Scene:
     rng = np.random.default_rng([number, split == "train"])
-    image, taken, objects = _view(photographs[number % len(photographs)], SCENE_SIZE, rng), [], []
+    image = _view(photographs[number % len(photographs)], SCENE_SIZE, rng)
+    taken: list[list[int]] = []
+    objects = []
     for kind in rng.integers(len(CLASSES), size=TRIES):
         cutout, is_decoy = cutouts[kind][rng.integers(len(cutouts[kind]))], rng.random() < DECOYS
         if is_decoy:
@@ -92,13 +96,14 @@ def _scene(photographs: list[U8], cutouts: Sequence[list[Cutout]], split: str, n
     return Scene(image, as_boxes(boxes), group=f"{split} {number}", split=split, class_id=as_indices(kinds))
 
 
+def _share(items: list[Item], split: str) -> list[Item]:
+    return [one for index, one in enumerate(items) if (index % HELD_OUT == 0) == (split == "val")]
+
+
 def sample_scenes() -> Scenes:
     faces = list(map(_face, np.rint(255 * np.load(sample_file("lfw_subset.npy"))[:FACES]).astype(np.uint8)))
     photographs, scenes = [to_colour(read_image(sample_file(name))) for name in PHOTOGRAPHS], []
     for split, count in SCENES.items():
-        backgrounds, *cutouts = (
-            [one for index, one in enumerate(items) if (index % HELD_OUT == 0) == (split == "val")]
-            for items in (photographs, faces, coins())
-        )
+        backgrounds, cutouts = _share(photographs, split), [_share(faces, split), _share(coins(), split)]
         scenes += [_scene(backgrounds, cutouts, split, number) for number in range(count)]
     return Scenes(scenes, CLASSES, terms=TERMS, name="the sample")
