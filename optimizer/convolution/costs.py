@@ -14,13 +14,14 @@ from sparsight.export.targets.measure import measure
 from sparsight.optimizer.convolution.filters import Filters, live_blocks, narrowed
 from sparsight.optimizer.convolution.pruning import Prices
 from sparsight.optimizer.search.costs import FrameCosts
+from sparsight.optimizer.threads import Spread
 from sparsight.runtime.convolution.card import ConvCard
 from sparsight.runtime.convolution.model import ConvolutionModel
 from sparsight.runtime.convolution.network import GROUP, ConvNetwork, Layer
 from sparsight.runtime.models.archive import Figures
 from sparsight.runtime.vectors.subset import U8
 
-PROBES = 24
+TIMED_PROBES, COUNTED_PROBES = 24, 12  # for up to 11 prices; counts have no noise, but each needs a build
 LEAST_PRICE = 0.2  # of the price by multiply-adds; noise must not make a stride's blocks seem free
 
 
@@ -66,10 +67,10 @@ def counted(filters: Filters) -> Prices:
 
 
 class Costs:
-    def __init__(self, target: str, picture: U8) -> None:
+    def __init__(self, target: str, picture: U8, spread: Spread) -> None:
         self._target = target
         self._picture = picture
-        self._frames = FrameCosts(target, [picture], map)
+        self._frames = FrameCosts(target, [picture], spread)
         self.objective = self._frames.objective
         self.timed_with = self._frames.timed_with
         self._code: tuple[int, int] | None = None
@@ -91,7 +92,8 @@ class Costs:
     def prices(self, filters: Filters, card: ConvCard, names: Iterable[str]) -> tuple[dict[str, Prices], Figures]:
         """Of the objective and of each named figure, from a fit to thinned copies; and the filters' own figures."""
         rng, strides = np.random.default_rng(0), sorted(set(filters.strides))
-        probes = [_blank(one, card) for one in (filters, *(_thinned(filters, rng) for _ in range(PROBES)))]
+        count = TIMED_PROBES if self._target == "host" else COUNTED_PROBES
+        probes = [_blank(one, card) for one in (filters, *(_thinned(filters, rng) for _ in range(count)))]
         counts = np.array([[*_counts(probe.network, strides), 1] for probe in probes], float)
         figures, found = self.figures(probes), {}
         work = np.pad(np.array(strides, float) ** -2, (0, len(strides) + 1))

@@ -28,6 +28,7 @@ from sparsight.optimizer.data.division import Division
 from sparsight.optimizer.search.checkpoint import Entry
 from sparsight.optimizer.search.folders import RunFolder
 from sparsight.optimizer.search.workers import Cluster, connected, make_workers
+from sparsight.optimizer.threads import Spread, spreading
 from sparsight.runtime.convolution.card import ConvCard
 from sparsight.runtime.convolution.model import ConvolutionModel
 from sparsight.runtime.errors import require
@@ -64,6 +65,7 @@ class Training:
         stored: Run | None,
         progress: Progress,
         started: float,
+        spread: Spread,
     ) -> None:
         self._folder = folder
         self._division = division
@@ -75,7 +77,7 @@ class Training:
         # Members are timed on a real image of median crowding, since boxes take time too.
         usual = sorted(division.validation, key=lambda scene: len(scene.boxes))[len(division.validation) // 2]
         picture = np.asarray(cv2.resize(usual.colour(), self._card.frame, interpolation=cv2.INTER_AREA), np.uint8)
-        self._costs = Costs(state.settings.target, picture)
+        self._costs = Costs(state.settings.target, picture, spread)
         self._members = list(stored.info.members) if stored else []
         self._models = cast(list[ConvolutionModel], list(stored.models) if stored else [])
         self._parts = list(stored.parts) if stored else []
@@ -299,13 +301,16 @@ def train_convolution(
     state.settings = settings
     for note in division.notes:
         logging.getLogger("sparsight").warning("%s", note)
-    training = Training(folder, division, state, stored, progress or (lambda text, share: None), started)
     breeder = Breeder(division, settings, state.batch_pixels, device, jobs, mentor)
     if not (stored and stored.info.measured):
-        with connected(scheduler) as cluster, place.opened():
-            training.train_parent(breeder, cast(ConvolutionModel | None, start))
-            training.breed(breeder, cluster, device)
-            stored = training.finish()
+        with spreading(jobs) as spread:
+            training = Training(
+                folder, division, state, stored, progress or (lambda text, share: None), started, spread
+            )
+            with connected(scheduler) as cluster, place.opened():
+                training.train_parent(breeder, cast(ConvolutionModel | None, start))
+                training.breed(breeder, cluster, device)
+                stored = training.finish()
     run = stored
 
     def review(member: Member) -> Findings:

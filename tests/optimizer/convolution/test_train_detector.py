@@ -88,12 +88,12 @@ def test_ctrl_c_leaves_a_model_and_the_same_command_ends_as_an_unbroken_one_does
 
 
 def test_a_budget_on_a_target_is_met_with_dense_layers_for_nodes(data, tmp_path):
-    budget = {"target": "cortex-m4", "frame": (160, 120), "max_instructions": 6e6, "max_flash": 40_000}
+    budget = {"target": "cortex-m4", "frame": (160, 120), "max_instructions": 2e6, "max_flash": 40_000}
     shape = {"pretrained": False, "widths": (8, 16, 32), "depths": (0, 1, 1), "neck": 16, "hardware": "nodes"}
     run = sparsight.train_detector(data, tmp_path / "run", object_class="coin", **QUICK | budget | shape)
-    model = sparsight.select(run, max_instructions=6e6, max_flash=40_000)
+    model = sparsight.select(run, max_instructions=2e6, max_flash=40_000)
     assert model.classes == ("coin",) and sparsight.measure(model, "cortex-m4").matches_host
-    assert model.network.layers[1].outputs * model.network.layers[1].inputs < 16 * 8 or len(model.network.layers) < 11
+    assert model.connections < 20_000  # it began with 22,912
     assert np.mean([live_blocks(layer.dense()).mean() for layer in model.network.layers]) > 0.99
 
 
@@ -101,7 +101,7 @@ def test_offspring_are_bred_on_a_cluster(data, tmp_path):
     from distributed import LocalCluster
 
     with LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as cluster:
-        settings = QUICK | {"offspring": 2, "start": "face-tiny", "scheduler": cluster.scheduler_address}
+        settings = QUICK | {"offspring": 2, "start": "face", "scheduler": cluster.scheduler_address}
         run = sparsight.train_detector(data, tmp_path / "run", **settings)
     assert len(run.info.members) == 3 and run.models[1].connections < run.models[0].connections
 
