@@ -16,7 +16,7 @@ from sparsight.runtime.vectors.subset import U8
 Reals = NDArray[np.float64]
 
 MIDDLE = 128  # is taken from pixels and from a level's bytes
-MAX_MEAN_GAP = 0.5  # in logits. Another rounding gives a tenth of this, and wrong wiring gives several times it.
+MAX_MEAN_GAP = 0.5  # in logits. Another rounding gives up to a quarter of this, and wrong wiring far more.
 
 
 class DenseLayer(NamedTuple):

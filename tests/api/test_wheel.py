@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tomllib
 import zipfile
 
@@ -58,7 +57,7 @@ def test_the_wheel_works_with_no_compiler_no_network_and_no_writes_to_itself(unp
         "-S",
         "-B",
     ]
-    paths = os.pathsep.join([str(site), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")])
+    paths = os.pathsep.join([str(site), *(path for path in sys.path if path.endswith("-packages"))])
     environment = {"PATH": "", "CC": "none", "HOME": str(tmp_path), "PYTHONPATH": paths}
 
     def output(*arguments):

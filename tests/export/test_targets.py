@@ -106,7 +106,7 @@ def test_cc_may_hold_spaces_flags_and_backslashes(tmp_path, monkeypatch):
 def test_face_tiny_fits_a_cortex_m4():
     (measured,) = run_json("measure", "face-tiny", "--target", "cortex-m4", "--frame", "160x120")
     assert measured["matches_host"] and measured["latency_ns"] is None
-    assert measured["instructions"] <= 20e6 and measured["flash_bytes"] <= 32_000 and measured["ram_bytes"] <= 24_000
+    assert measured["instructions"] <= 4e6 and measured["flash_bytes"] <= 32_000 and measured["ram_bytes"] <= 24_000
 
 
 @CROSS
