@@ -81,15 +81,15 @@ RECIPES = {
 
 
 def data_sets(kind, data, work):
-    """Those to train on, and those to validate on."""
+    """Those to train on, backgrounds, and those to validate on."""
     if kind == "faces":
         training, validation = face_data.wider(data / "wider")
-        return [training, face_data.pasted_faces(data / "faces")], [validation]
+        return [training, face_data.pasted_faces(data / "faces")], [data / "faces/nonfaces"], [validation]
     road, people = (scene_data.training_part(folder) for folder in (data / "scenes/road", data / "people"))
     if kind == "road":
-        return [road], []
+        return [road], [], []
     taught = scene_data.taught(data / "wider", data / "photographs", work / "teacher.json")
-    return [*taught, people, scene_data.riders_as_people(road) if kind == "people" else road], []
+    return [*taught, people, scene_data.riders_as_people(road) if kind == "people" else road], [], []
 
 
 def convolutional(name, data, work):
@@ -103,12 +103,10 @@ def convolutional(name, data, work):
         from face_mentor import yunet_mentor
 
         mentor = yunet_mentor(data / "peers/yunet_n.onnx")
-    training, validation = data_sets(kind, data, work)
+    sets = data_sets(kind, data, work)
     with printing.progress(name) as show:
         options = settings | {"cache_mb": 12_000}
-        run, _ = train_convolution(
-            training, [], validation, work / f"{name}.run", options, start=start, mentor=mentor, progress=show
-        )
+        run, _ = train_convolution(*sets, work / f"{name}.run", options, start=start, mentor=mentor, progress=show)
     budget = {key: value for key, value in settings.items() if key.startswith("max_")}
     (sparsight.select(run, **budget) if budget else run.model(most_accurate(run))).save(path)
     return path
