@@ -54,8 +54,8 @@ RECIPES = {
         "face",
         "faces",
         FACES
-        | {"steps": 5500, "rate": 0.5, "offspring": 0, "target": "cortex-m4", "frame": (160, 120)}
-        | {"max_instructions": 3.9e6, "max_flash": 32_000, "max_ram": 24_000},
+        | {"steps": 6000, "rate": 0.5, "offspring": 0, "target": "cortex-m4", "frame": (160, 120)}
+        | {"max_instructions": 3.7e6, "max_flash": 32_000, "max_ram": 24_000},
     ),
     "general": (
         "face-parent",
