@@ -23,8 +23,9 @@ from sparsight.runtime.models.archive import RUN_FILE, Member, Run
 from sparsight.runtime.models.loading import load_model
 from sparsight.training import most_accurate, train_detector
 
-SECONDS = 60
-RATE = 0.1  # gentle, so that the general weights keep what they know of real faces
+# Counted in steps, so that a slow machine gets as good a detector. The rate is gentle, so that the general weights keep
+# what they know of real faces.
+TRAINING = {"steps": 500, "batch_pixels": 1 << 19, "rate": 0.1, "offspring": 6, "offspring_share": 0.4}
 CLIP_FRAMES, CLIP_RATE, CLIP_SIZE = 75, 25, (640, 480)
 CLIP_COINS = (40, 300, 110), (500, 40, 80), (490, 330, 96)  # where each starts, and its size
 NAMES = {
@@ -51,7 +52,7 @@ class Quickstart:
             set_aside(folder, [path for path in self.paths.values() if path.exists()])
 
     def train(self, progress: Callable[[str, float], None] | None = None) -> Run:
-        settings = {"time_limit": SECONDS, "rate": RATE, "frame": CLIP_SIZE, "offspring": 6}
+        settings = TRAINING | {"frame": CLIP_SIZE}
         return train_detector(sample_scenes(), self.paths["run"], force=self._force, progress=progress, **settings)
 
     def select(self, run: Run) -> Member:

@@ -28,11 +28,12 @@ FACES = 100
 SCENE_SIZE = 320, 240
 SCENES = {"train": 400, "val": 80}
 HELD_OUT = 5  # every fifth face, coin and photograph is in validation scenes alone
-OBJECT_SIDES = 24, 110
+OBJECT_SIDES = 32, 120
 TRIES = 7  # to place an object in a scene
 DECOYS = 0.3  # of what is pasted is a piece of another photograph, so that a seam says nothing
 COIN_EDGE = 100  # Canny's upper threshold
 LEAST_COIN = 30
+ROUND = 0.12  # an outline that is more oblong than this has merged with a shadow
 
 
 class Cutout(NamedTuple):
@@ -58,7 +59,9 @@ def coins() -> list[Cutout]:
     image = read_image(sample_file("coins.png"))
     outlines = cv2.morphologyEx(cv2.Canny(image, COIN_EDGE, 2 * COIN_EDGE), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     boxes = map(cv2.boundingRect, cv2.findContours(outlines, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
-    return [_coin(image[y : y + h, x : x + w]) for x, y, w, h in boxes if min(w, h) > LEAST_COIN and w < 1.3 * h]
+    return [
+        _coin(image[y : y + h, x : x + w]) for x, y, w, h in boxes if min(w, h) > LEAST_COIN and abs(w - h) < ROUND * h
+    ]
 
 
 def paste(image: U8, cutout: Cutout, box: Sequence[int], tint: NDArray[np.float64]) -> None:
