@@ -1,18 +1,14 @@
 """Spreading work over the cores. Kernels release the GIL, so threads share one copy of the data."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from sparsight.runtime.backends.threads import usable_cores
 from sparsight.runtime.errors import require
 
 Spread = Callable[..., Iterator[Any]]  # as the built-in `map`
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

@@ -249,7 +249,7 @@ def generate(model: ConvolutionModel, name: str) -> Sources:
         "golden": _golden(model),
     }
     files = {
-        name + ending: templates().get_template(f"convolution{ending}.jinja").render(context)
+        name + ending: text.wrapped(templates().get_template(f"convolution{ending}.jinja").render(context))
         for ending in (".h", ".c", "_self_test.c")
     }
     return Sources(

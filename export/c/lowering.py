@@ -3,6 +3,7 @@
 import ast
 import inspect
 import io
+import itertools
 import textwrap
 import tokenize
 import typing
@@ -14,6 +15,7 @@ import numpy as np
 from sparsight.export.c import text
 from sparsight.export.c.bodies import Lowered, declaration
 from sparsight.export.c.expressions import FLOAT, INT, VOID, Code, Expressions, refuse
+from sparsight.export.c.remarks import Remark, remark_on
 from sparsight.runtime.vectors.subset import PARSING
 
 
@@ -72,6 +74,7 @@ class Unit:
         self.records: dict[Any, set[str]] = {}  # the fields that are used
         self.written_fields: set[tuple[Any, str]] = set()
         self.constants: dict[str, Any] = {}
+        self._remarks: dict[str, Remark] = {}
         self.helpers: dict[str, str] = {}
         self.functions: dict[Any, Lowered] = {}
 
@@ -81,9 +84,10 @@ class Unit:
             self.functions[function] = _Function(self, function).lower()
         return self.functions[function]
 
-    def constant(self, name: str, value: int | np.typing.NDArray[Any]) -> Code:
+    def constant(self, module: str, name: str, value: int | np.typing.NDArray[Any]) -> Code:
         if not np.array_equal(self.constants.setdefault(name, value), value):
             raise refuse(ast.Name(name), "two modules give this constant different values")
+        self._remarks.setdefault(name, remark_on(module, name))
         return Code(name, text.c_type(value.dtype) + "*" if isinstance(value, np.ndarray) else INT)
 
     def fields(self, record: Any) -> list[str]:
@@ -91,32 +95,30 @@ class Unit:
         return [name for name in record._fields if name in self.records[record]]
 
     def _struct(self, record: Any) -> str:
-        members = (
-            declaration(name, _annotated_type(record.__annotations__[name]), (record, name) in self.written_fields)
-            for name in self.fields(record)
-        )
-        return "\n".join(["typedef struct {", *(f"    {member};" for member in members), f"}} {record.__name__};"])
+        lines = ["typedef struct {"]
+        for name in self.fields(record):
+            kind = _annotated_type(record.__annotations__[name])
+            member = declaration(name, kind, (record, name) in self.written_fields)
+            lines.append(remark_on(record.__module__, name, record.__name__).around(f"    {member};"))
+        return "\n".join([*lines, f"}} {record.__name__};"])
+
+    def _constants(self) -> list[str]:
+        """A paragraph for each module's, in the order of its source."""
+
+        def definition(name: str) -> str:
+            value = self.constants[name]
+            if isinstance(value, int):
+                return self._remarks[name].around(f"#define {name} {value if value >= 0 else f'({value})'}")
+            return self._remarks[name].around(text.table(name, value))
+
+        names = sorted(self.constants, key=self._remarks.__getitem__)
+        modules = itertools.groupby(names, key=lambda name: self._remarks[name].module)
+        return ["\n".join(map(definition, own)).strip() for _, own in modules]
 
     def source(self) -> str:
         functions = [lowered.source() for lowered in self.functions.values()]
-        numbers = [
-            f"#define {name} {value if value >= 0 else f'({value})'}"
-            for name, value in self.constants.items()
-            if isinstance(value, int)
-        ]
-        tables = [text.table(name, value) for name, value in self.constants.items() if not isinstance(value, int)]
-        return "\n\n".join(
-            filter(
-                None,
-                [
-                    "\n".join(numbers),
-                    *tables,
-                    *map(self._struct, self.records),
-                    "\n".join(self.helpers.values()),
-                    *functions,
-                ],
-            )
-        )
+        parts = [*self._constants(), *map(self._struct, self.records), "\n".join(self.helpers.values()), *functions]
+        return text.wrapped("\n\n".join(filter(None, parts)))
 
 
 class _Function:
@@ -183,7 +185,7 @@ class _Function:
         value = self._function.__globals__.get(node.id)
         if node.id in self._function.__code__.co_varnames or not isinstance(value, int | np.ndarray):
             raise refuse(node, "neither a variable of this block nor an integer constant")
-        return self._unit.constant(node.id, value)
+        return self._unit.constant(self._function.__module__, node.id, value)
 
     def _call(self, node: ast.Call, arguments: list[Code]) -> Code:
         callee = self._callee(node)

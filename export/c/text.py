@@ -84,3 +84,27 @@ def parenthesised(head: str, items: Sequence[str], tail: str = "", indent: str =
         else:
             lines[-1] += f" {piece}" if index else piece
     return "\n".join(lines) + f"){tail}"
+
+
+def wrapped(source: str) -> str:
+    """Long lines of code are broken at the outermost comma or operator that there is room before."""
+    lines = []
+    for line in source.split("\n"):
+        margin = " " * (len(line) - len(line.lstrip()) + 4)
+        ending = " \\" if line.startswith("#") or line.endswith("\\") else ""
+        while len(line) > LINE and (cut := _best_cut(line, LINE - len(ending))):
+            lines.append(line[:cut] + ending)
+            line = margin + line[cut + 1 :]
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def _best_cut(line: str, room: int) -> int:
+    """A space in the second half of the room, and outside strings and comments; or 0."""
+    code = re.sub(r'"(\\.|[^"\\])*"|/\*.*|^ \*.*', lambda part: "_" * len(part[0]), line)
+    cuts = [found.end() for found in re.finditer(r"(,|;|&&|\|\||\?| \+)(?= [^_\\])", code)]
+
+    def depth(cut: int) -> int:
+        return code.count("(", 0, cut) + code.count("{", 0, cut) - code.count(")", 0, cut) - code.count("}", 0, cut)
+
+    return min((cut for cut in reversed(cuts) if room // 3 < cut <= room), key=depth, default=0)

@@ -8,6 +8,10 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Workers:
     def __init__(self, count: int) -> None:
         self.count = count

@@ -3,7 +3,6 @@
 import abc
 import functools
 import math
-import os
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsight.runtime.backends.base import Query, Scanner
-from sparsight.runtime.backends.threads import Workers
+from sparsight.runtime.backends.threads import Workers, usable_cores
 from sparsight.runtime.convolution.card import SUBPIXELS, score_of
 from sparsight.runtime.convolution.kernels.frames import BOXES_PART, scan_frame
 from sparsight.runtime.convolution.kernels.records import (
@@ -223,4 +222,4 @@ def _rounded(side: int) -> int:
 
 
 def scanner(model: ConvolutionModel, threads: int) -> Scanner:
-    return KernelScanner(model, min(threads, os.cpu_count() or 1))  # waiting threads spin
+    return KernelScanner(model, min(threads, usable_cores()))  # waiting threads spin

@@ -11,14 +11,16 @@
 #define TIMES_16(lanes, factor) _mm256_mullo_epi16(lanes, _mm256_set1_epi16(factor))
 #define DOT_BYTES(values, weights) _mm256_madd_epi16(_mm256_maddubs_epi16(values, weights), _mm256_set1_epi16(1))
 #define IN_ORDER(packed) _mm256_permute4x64_epi64(packed, 0xD8) /* packing takes 64 bits from each register in turn */
-#define EVEN_WORDS(low, high) _mm256_castps_si256(_mm256_shuffle_ps(_mm256_castsi256_ps(low), _mm256_castsi256_ps(high), 0x88))
+#define EVEN_WORDS(low, high) \
+    _mm256_castps_si256(_mm256_shuffle_ps(_mm256_castsi256_ps(low), _mm256_castsi256_ps(high), 0x88))
 /* The first `count` of 8 words. */
 AVX2_KERNEL void store_words(void *at, __m256i words, int32_t count)
 {
     if (count >= 8) {
         STORE_256(at, words);
     } else {
-        _mm256_maskstore_epi32((int *)at, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)), words);
+        _mm256_maskstore_epi32(
+            (int *)at, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)), words);
     }
 }
 AVX2_KERNEL __m128i gather_4(const uint8_t *from, const uint16_t *at)
@@ -31,7 +33,10 @@ AVX2_KERNEL __m128i narrow_16(__m256i lanes)
     return _mm_packus_epi16(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1));
 }
 #define SUM_3(at) _mm256_add_epi16(_mm256_add_epi16(LOAD_256(at), LOAD_256((at) + 1)), LOAD_256((at) + 2))
-AVX2_KERNEL __m256i sum_9(const uint16_t *at) { return _mm256_add_epi16(_mm256_add_epi16(SUM_3(at), SUM_3(at + 3)), SUM_3(at + 6)); }
+AVX2_KERNEL __m256i sum_9(const uint16_t *at)
+{
+    return _mm256_add_epi16(_mm256_add_epi16(SUM_3(at), SUM_3(at + 3)), SUM_3(at + 6));
+}
 /* 16 pixels, 1 or 2 bytes apart, as 16-bit lanes. No byte past the last pixel is read. */
 AVX2_KERNEL __m256i widen_16(const uint8_t *at, int32_t step)
 {
@@ -148,7 +153,8 @@ AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
             const __m256i zero = _mm256_setzero_si256();
             __m256i totals[8] = {zero, zero, zero, zero, zero, zero, zero, zero};
             for (int32_t y = start; y < end; y++) {
-                const uint8_t *top = above + y * stride + left * step, *middle = top + stride, *bottom = middle + stride;
+                const uint8_t *top = above + y * stride + left * step, *middle = top + stride,
+                              *bottom = middle + stride;
                 const __m256i falling = _mm256_sub_epi16(widen_16(bottom + 2 * step, step), widen_16(top, step));
                 const __m256i rising = _mm256_sub_epi16(widen_16(top + 2 * step, step), widen_16(bottom, step));
                 const __m256i wide = _mm256_sub_epi16(widen_16(middle + 2 * step, step), widen_16(middle, step));
@@ -161,9 +167,11 @@ AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
                 const __m256i near = _mm256_add_epi16(major, _mm256_srli_epi16(TIMES_16(minor, 5), 5));
                 const __m256i far = _mm256_srli_epi16(_mm256_add_epi16(TIMES_16(major, 27), TIMES_16(minor, 18)), 5);
                 const __m256i any = _mm256_max_epi16(near, far);
-                const __m256i energy = _mm256_and_si256(any, _mm256_cmpgt_epi16(any, _mm256_set1_epi16((int16_t)threshold)));
+                const __m256i energy =
+                    _mm256_and_si256(any, _mm256_cmpgt_epi16(any, _mm256_set1_epi16((int16_t)threshold)));
                 const __m256i diagonal = _mm256_cmpgt_epi16(_mm256_slli_epi16(minor, 7), TIMES_16(major, 53));
-                const __m256i slanted = _mm256_and_si256(diagonal, energy), straight = _mm256_sub_epi16(energy, slanted);
+                const __m256i slanted = _mm256_and_si256(diagonal, energy),
+                              straight = _mm256_sub_epi16(energy, slanted);
                 const __m256i stands = _mm256_and_si256(straight, _mm256_cmpgt_epi16(down, across));
                 const __m256i rises = _mm256_and_si256(slanted, _mm256_srai_epi16(_mm256_xor_si256(dx, dy), 15));
                 const __m256i lies = _mm256_sub_epi16(straight, stands), falls = _mm256_sub_epi16(slanted, rises);
@@ -193,17 +201,20 @@ AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
     const __m128i ones = _mm_set1_epi16(1);
     __m128i total = _mm_setzero_si128();
     for (; runs >= 4; runs -= 4, offsets += 4, weights += 16) {
-        total = _mm_add_epi32(total, _mm_madd_epi16(_mm_maddubs_epi16(gather_4(values, offsets), LOAD_128(weights)), ones));
+        total =
+            _mm_add_epi32(total, _mm_madd_epi16(_mm_maddubs_epi16(gather_4(values, offsets), LOAD_128(weights)), ones));
     }
     for (; runs > 0; runs--, offsets++, weights += 4) {
-        total = _mm_add_epi32(total, _mm_madd_epi16(_mm_maddubs_epi16(LOAD_32(values + offsets[0]), LOAD_32(weights)), ones));
+        total = _mm_add_epi32(total,
+                              _mm_madd_epi16(_mm_maddubs_epi16(LOAD_32(values + offsets[0]), LOAD_32(weights)), ones));
     }
     total = _mm_add_epi32(total, _mm_shuffle_epi32(total, 0x4E));
     return _mm_cvtsi128_si32(_mm_add_epi32(total, _mm_shuffle_epi32(total, 0xB1)));
 
 /* == ramp_abreast == */
     const __m128i sums = _mm_max_epi32(_mm_add_epi32(LOAD_128(totals), LOAD_128(scales)), _mm_setzero_si128());
-    const __m128i ramps = _mm_srli_epi32(_mm_mullo_epi32(_mm_min_epi32(sums, LOAD_128(scales + 4)), LOAD_128(scales + 8)), 23);
+    const __m128i ramps =
+        _mm_srli_epi32(_mm_mullo_epi32(_mm_min_epi32(sums, LOAD_128(scales + 4)), LOAD_128(scales + 8)), 23);
     const int32_t word = _mm_cvtsi128_si32(_mm_shuffle_epi8(ramps, _mm_set1_epi32(0x0C080400)));
     COPY_BYTES(values, &word, 4);
 
@@ -224,7 +235,8 @@ AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
     const __m128i reverse = _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12);
     __m128i total = _mm_setzero_si128();
     for (; runs >= 4; runs -= 4, offsets += 4, weights += 16) {
-        const __m128i products = _mm_maddubs_epi16(gather_4(values, offsets), _mm_shuffle_epi8(LOAD_128(weights), reverse));
+        const __m128i products =
+            _mm_maddubs_epi16(gather_4(values, offsets), _mm_shuffle_epi8(LOAD_128(weights), reverse));
         total = _mm_add_epi32(total, _mm_madd_epi16(products, _mm_set1_epi16(1)));
     }
     total = _mm_hadd_epi32(total, total);
@@ -330,7 +342,8 @@ AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
         __m128i narrow;
         for (int32_t run = 0; run < runs; run++) {
             const uint8_t *from = line + RUN * run;
-            const __m256i pixels = _mm256_inserti128_si256(_mm256_castsi128_si256(gather_4(from, at)), gather_4(from, at + 4), 1);
+            const __m256i pixels =
+                _mm256_inserti128_si256(_mm256_castsi128_si256(gather_4(from, at)), gather_4(from, at + 4), 1);
             total = _mm256_add_epi32(total, DOT_BYTES(pixels, LOAD_256(shares + RUN * (run * count + x))));
         }
         total = _mm256_srli_epi32(total, 6);
@@ -361,8 +374,9 @@ AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
         const __m256i spread = _mm256_add_epi16(sum_9(sums + x), _mm256_set1_epi16(CONTRAST_FLOOR));
         const __m256 low = _mm256_div_ps(_mm256_cvtepi32_ps(_mm256_madd_epi16(_mm256_unpacklo_epi16(rest, zero), gain)),
                                          _mm256_cvtepi32_ps(_mm256_unpacklo_epi16(spread, zero)));
-        const __m256 high = _mm256_div_ps(_mm256_cvtepi32_ps(_mm256_madd_epi16(_mm256_unpackhi_epi16(rest, zero), gain)),
-                                          _mm256_cvtepi32_ps(_mm256_unpackhi_epi16(spread, zero)));
+        const __m256 high =
+            _mm256_div_ps(_mm256_cvtepi32_ps(_mm256_madd_epi16(_mm256_unpackhi_epi16(rest, zero), gain)),
+                          _mm256_cvtepi32_ps(_mm256_unpackhi_epi16(spread, zero)));
         __m256i contrast = _mm256_packs_epi32(_mm256_cvttps_epi32(low), _mm256_cvttps_epi32(high));
         contrast = _mm256_min_epi16(_mm256_max_epi16(contrast, _mm256_set1_epi16(-63)), _mm256_set1_epi16(63));
         STORE_128(out + x, narrow_16(_mm256_add_epi16(contrast, _mm256_set1_epi16(64))));
@@ -375,14 +389,16 @@ AVX2_KERNEL void store_halves(uint8_t *at, int32_t stride, __m128i lanes)
         const __m256i raised = _mm256_add_epi32(_mm256_cvtepu8_epi32(LOAD_64(pixels + 8 * part)), _mm256_set1_epi32(2));
         bits[part] = _mm256_srli_epi32(_mm256_slli_epi32(_mm256_castps_si256(_mm256_cvtepi32_ps(raised)), 6), 24);
     }
-    const __m256i bytes = _mm256_packus_epi16(_mm256_packus_epi32(bits[0], bits[1]), _mm256_packus_epi32(bits[2], bits[3]));
+    const __m256i bytes =
+        _mm256_packus_epi16(_mm256_packus_epi32(bits[0], bits[1]), _mm256_packus_epi32(bits[2], bits[3]));
     STORE_256(out, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 
 /* == for convolve_run == */
 /* Shift, add, clamp and store up to 8 positions, from a register of sums for each channel. */
 AVX2_KERNEL INLINED void finish_avx2(const OutputGroup *group, int32_t x, const __m256i *sums, int32_t left)
 {
-    const __m256i transposed = _mm256_broadcastsi128_si256(_mm_setr_epi32(0x0C080400, 0x0D090501, 0x0E0A0602, 0x0F0B0703));
+    const __m256i transposed =
+        _mm256_broadcastsi128_si256(_mm_setr_epi32(0x0C080400, 0x0D090501, 0x0E0A0602, 0x0F0B0703));
     __m256i shifted[4], low, high;
     UNROLLED for (int32_t channel = 0; channel < 4; channel++) {
         shifted[channel] = _mm256_srav_epi32(sums[channel], _mm256_set1_epi32(group->shifts[channel]));
@@ -484,7 +500,8 @@ AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int
         second = weigh_pixels(words[2], words[3], to_y, Y_BIAS);
         STORE_256(luma + x, _mm256_permutevar8x32_epi32(_mm256_packus_epi16(first, second), woven));
         if (coloured) {
-            const __m256i low = IN_ORDER(EVEN_WORDS(words[0], words[1])), high = IN_ORDER(EVEN_WORDS(words[2], words[3]));
+            const __m256i low = IN_ORDER(EVEN_WORDS(words[0], words[1])),
+                          high = IN_ORDER(EVEN_WORDS(words[2], words[3]));
             first = _mm256_packus_epi16(weigh_pixels(low, high, to_cb, C_BIAS), weigh_pixels(low, high, to_cr, C_BIAS));
             first = _mm256_permutevar8x32_epi32(first, woven);
             STORE_128(cb + x / 2, _mm256_castsi256_si128(first));
@@ -505,7 +522,8 @@ AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int
     }
 
 /* == resample_line == */
-    const __m256i each_start = _mm256_setr_epi32(0, 0x02020202, 0x04040404, 0x06060606, 0x08080808, 0x0A0A0A0A, 0x0C0C0C0C, 0x0E0E0E0E);
+    const __m256i each_start =
+        _mm256_setr_epi32(0, 0x02020202, 0x04040404, 0x06060606, 0x08080808, 0x0A0A0A0A, 0x0C0C0C0C, 0x0E0E0E0E);
     if (count < 8) {
         resample_line_portable(out, line, starts, weights, count, words);
         return;
@@ -516,7 +534,8 @@ AVX2_KERNEL __m256i weigh_pixels(__m256i low, __m256i high, __m256i weights, int
         __m128i narrow;
         if (words == 1) { /* four pixels lie within 16 bytes */
             const __m256i own = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(LOAD_128(starts + x)), each_start);
-            const __m256i places = _mm256_add_epi8(_mm256_sub_epi8(own, _mm256_shuffle_epi32(own, 0)), _mm256_set1_epi32(0x03020100));
+            const __m256i places =
+                _mm256_add_epi8(_mm256_sub_epi8(own, _mm256_shuffle_epi32(own, 0)), _mm256_set1_epi32(0x03020100));
             const __m256i values = _mm256_shuffle_epi8(LOAD_PAIR(line + starts[x], line + starts[x + 4]), places);
             total = _mm256_add_epi32(total, DOT_BYTES(values, LOAD_256(weights + 4 * x)));
         } else {

@@ -169,7 +169,8 @@ KERNEL void run_unstaged(const OutputGroup *group, int32_t count)
             }
         }
         for (int32_t channel = 0; channel < 4; channel++) {
-            const int32_t value = (sums[channel] >> group->shifts[channel]) + (group->added ? group->added[at + channel] : 0);
+            const int32_t value =
+                (sums[channel] >> group->shifts[channel]) + (group->added ? group->added[at + channel] : 0);
             group->out[at + channel] = (uint8_t)(value < 0 ? 0 : value > 255 ? 255 : value);
         }
     }
@@ -225,8 +226,10 @@ KERNEL int32_t outer_weights(int32_t red, int32_t r, int32_t b)
     const uint8_t *pixel = pixels;
     for (uint8_t *to = luma; to != luma + done; to += 2, pixel += 2 * step) {
         const uint32_t first = load_word(pixel), second = load_word(pixel + step);
-        to[0] = (uint8_t)(dot_halves(even_bytes(first), to_y, dot_halves(odd_bytes(first), Y_GREEN, Y_BIAS)) >> COLOUR_BITS);
-        to[1] = (uint8_t)(dot_halves(even_bytes(second), to_y, dot_halves(odd_bytes(second), Y_GREEN, Y_BIAS)) >> COLOUR_BITS);
+        to[0] = (uint8_t)(dot_halves(even_bytes(first), to_y, dot_halves(odd_bytes(first), Y_GREEN, Y_BIAS)) >>
+                          COLOUR_BITS);
+        to[1] = (uint8_t)(dot_halves(even_bytes(second), to_y, dot_halves(odd_bytes(second), Y_GREEN, Y_BIAS)) >>
+                          COLOUR_BITS);
     }
     pixel = pixels;
     for (int32_t x = 0; coloured && x < done / 2; x++, pixel += 2 * step) {
@@ -253,7 +256,8 @@ KERNEL int32_t outer_weights(int32_t red, int32_t r, int32_t b)
     for (int32_t x = 0; x < count; x++) {
         int32_t total = dot_word(load_word(line + starts[x]), load_word(weights + 4 * x), 1 << (COLUMN_BITS - 1));
         for (int32_t word = 1; word < words; word++) {
-            total = dot_word(load_word(line + starts[x] + 4 * word), load_word(weights + 4 * (word * count + x)), total);
+            total =
+                dot_word(load_word(line + starts[x] + 4 * word), load_word(weights + 4 * (word * count + x)), total);
         }
         out[x] = (uint8_t)(total >> COLUMN_BITS);
     }

@@ -24,7 +24,8 @@ KERNEL INLINED void strip_helium(const OutputGroup *group, int32_t x, int32_t co
     int32x4_t starts, shifts;
     do {
         const mve_pred16_t live = vctp32q((uint32_t)(group->blocks - block));
-        const uint32x4_t each_block = vshlq_n_u32(vidupq_n_u32(0, 4), 2), taps = vldrhq_z_u32(group->taps + block, live);
+        const uint32x4_t each_block = vshlq_n_u32(vidupq_n_u32(0, 4), 2),
+                         taps = vldrhq_z_u32(group->taps + block, live);
         const int32_t *words = (const int32_t *)(const void *)(group->weights + 16 * block);
         const int8x16_t flip = vdupq_n_s8(-128);
         int32x4_t places = vldrwq_gather_shifted_offset_z_s32(group->offsets, taps, live);
@@ -37,7 +38,8 @@ KERNEL INLINED void strip_helium(const OutputGroup *group, int32_t x, int32_t co
         sums = waiting;
 #define HELIUM_OPERANDS \
     : [sums] "+r"(sums), [places] "+w"(places) \
-    : [count] "r"(count), [flip] "w"(flip), [a] "w"(weights[0]), [b] "w"(weights[1]), [c] "w"(weights[2]), [d] "w"(weights[3]) \
+    : [count] "r"(count), [flip] "w"(flip), [a] "w"(weights[0]), [b] "w"(weights[1]), \
+      [c] "w"(weights[2]), [d] "w"(weights[3]) \
     : "r2", "r4", "r6", "r8", "lr", "q7", "memory"
         if (block == 0) {
             __asm__ volatile(HELIUM_DOTS("", "vmladav.s8") HELIUM_OPERANDS);
@@ -80,10 +82,11 @@ KERNEL INLINED void strip_helium(const OutputGroup *group, int32_t x, int32_t co
 
 /* == double_words == */
     const uint32x4_t twice = {0, 0, 4, 4};
-    __asm__ volatile(HELIUM_LOOP(32, "vldrw.u32 q0, [%[source], %q[twice]]\n add %[source], #8\n vstrw.32 q0, [%[out]], #16\n")
-                     : [source] "+r"(source), [out] "+r"(out)
-                     : [count] "r"(count), [twice] "w"(twice)
-                     : "lr", "q0", "memory");
+    __asm__ volatile(
+        HELIUM_LOOP(32, "vldrw.u32 q0, [%[source], %q[twice]]\n add %[source], #8\n vstrw.32 q0, [%[out]], #16\n")
+        : [source] "+r"(source), [out] "+r"(out)
+        : [count] "r"(count), [twice] "w"(twice)
+        : "lr", "q0", "memory");
 
 /* == pick_bytes == */
     const uint8x16_t places = vmulq_n_u8(vidupq_n_u8(0, 1), (uint8_t)step);
@@ -94,14 +97,16 @@ KERNEL INLINED void strip_helium(const OutputGroup *group, int32_t x, int32_t co
                          : "lr", "q0", "memory");
         return;
     }
-    __asm__ volatile(HELIUM_LOOP(8, "vldrb.u8 q0, [%[source], %q[places]]\n add %[source], %[leap]\n vstrb.8 q0, [%[out]], #16\n")
-                     : [source] "+&r"(source), [out] "+&r"(out)
-                     : [count] "r"(count), [places] "w"(places), [leap] "r"(16 * step)
-                     : "lr", "q0", "memory");
+    __asm__ volatile(
+        HELIUM_LOOP(8, "vldrb.u8 q0, [%[source], %q[places]]\n add %[source], %[leap]\n vstrb.8 q0, [%[out]], #16\n")
+        : [source] "+&r"(source), [out] "+&r"(out)
+        : [count] "r"(count), [places] "w"(places), [leap] "r"(16 * step)
+        : "lr", "q0", "memory");
 
 /* == for convert_rgb == */
 /* A weighted sum of the colours of pixels `step` bytes apart. It wraps, and ends within 15 bits. */
-KERNEL void weigh_helium(uint8_t *out, const uint8_t *pixels, int32_t step, int32_t red, int32_t count, const int16_t *weights)
+KERNEL void weigh_helium(uint8_t *out, const uint8_t *pixels, int32_t step, int32_t red, int32_t count,
+                         const int16_t *weights)
 {
     const uint16x8_t greens = vaddq_n_u16(vmulq_n_u16(vidupq_n_u16(0, 1), (uint16_t)step), 1);
     const uint16x8_t reds = vaddq_n_u16(greens, (uint16_t)(red - 1)), blues = vaddq_n_u16(greens, (uint16_t)(1 - red));
@@ -110,9 +115,9 @@ KERNEL void weigh_helium(uint8_t *out, const uint8_t *pixels, int32_t step, int3
                                      "vldrb.u16 q1, [%[pixels], %q[blues]]\n vmla.u16 q0, q1, %[b]\n"
                                      "add %[pixels], %[leap]\n vshr.u16 q0, q0, %[bits]\n vstrb.16 q0, [%[out]], #8\n")
                      : [pixels] "+&r"(pixels), [out] "+&l"(out)
-                     : [count] "r"(count), [reds] "w"(reds), [greens] "w"(greens), [blues] "w"(blues), [leap] "r"(8 * step),
-                       [r] "w"(vdupq_n_s16(weights[0])), [g] "r"(weights[1]), [b] "r"(weights[2]), [bias] "r"(weights[3]),
-                       [bits] "n"(COLOUR_BITS)
+                     : [count] "r"(count), [reds] "w"(reds), [greens] "w"(greens), [blues] "w"(blues),
+                       [leap] "r"(8 * step), [r] "w"(vdupq_n_s16(weights[0])), [g] "r"(weights[1]), [b] "r"(weights[2]),
+                       [bias] "r"(weights[3]), [bits] "n"(COLOUR_BITS)
                      : "lr", "q0", "q1", "memory");
 }
 
@@ -126,7 +131,8 @@ KERNEL void weigh_helium(uint8_t *out, const uint8_t *pixels, int32_t step, int3
     }
 
 /* == for convert_565 == */
-KERNEL INLINED void weigh_565(uint8_t *out, uint16x8_t pixels, int32_t r, int32_t g, int32_t b, uint16_t bias, mve_pred16_t live)
+KERNEL INLINED void weigh_565(uint8_t *out, uint16x8_t pixels, int32_t r, int32_t g, int32_t b, uint16_t bias,
+                              mve_pred16_t live)
 {
     uint16x8_t sums = vmlaq_n_u16(vdupq_n_u16(bias), vshrq_n_u16(pixels, 11), (uint16_t)(8 * r));
     sums = vmlaq_n_u16(sums, vshrq_n_u16(vshlq_n_u16(pixels, 5), 10), (uint16_t)(4 * g));

@@ -21,7 +21,8 @@ KERNEL float vaddvq_f32(float32x4_t lanes) { return (lanes[0] + lanes[1]) + (lan
 KERNEL float32x4_t vdivq_f32(float32x4_t dividends, float32x4_t divisors) { return dividends / divisors; }
 #endif
 #define LOAD_RUNS(low, high) vreinterpret_s8_u32(vset_lane_u32(load_word(high), vdup_n_u32(load_word(low)), 1))
-#define ZIP_8(first, second) vzip1q_u8(vcombine_u8(vld1_u8(first), vdup_n_u8(0)), vcombine_u8(vld1_u8(second), vdup_n_u8(0)))
+#define ZIP_8(first, second) \
+    vzip1q_u8(vcombine_u8(vld1_u8(first), vdup_n_u8(0)), vcombine_u8(vld1_u8(second), vdup_n_u8(0)))
 #define DIFFERENCE_8(plus, minus, step) vreinterpretq_s16_u16(vsubq_u16(widen_8(plus, step), widen_8(minus, step)))
 #define SUM_3(at) vaddq_u16(vaddq_u16(vld1q_u16(at), vld1q_u16((at) + 1)), vld1q_u16((at) + 2))
 KERNEL uint16x8_t sum_9(const uint16_t *at) { return vaddq_u16(vaddq_u16(SUM_3(at), SUM_3(at + 3)), SUM_3(at + 6)); }
@@ -71,7 +72,8 @@ KERNEL void store_halves(uint8_t *at, int32_t stride, uint8x16_t lanes)
             const uint8_t *from = source + top * stride + left;
             uint8_t *to = out + left * out_stride + top;
             const uint8x16_t a = ZIP_8(from, from + 4 * stride), b = ZIP_8(from + stride, from + 5 * stride);
-            const uint8x16_t c = ZIP_8(from + 2 * stride, from + 6 * stride), d = ZIP_8(from + 3 * stride, from + 7 * stride);
+            const uint8x16_t c = ZIP_8(from + 2 * stride, from + 6 * stride),
+                             d = ZIP_8(from + 3 * stride, from + 7 * stride);
             const uint8x16_t ac0 = vzip1q_u8(a, c), ac1 = vzip2q_u8(a, c), bd0 = vzip1q_u8(b, d), bd1 = vzip2q_u8(b, d);
             store_halves(to, out_stride, vzip1q_u8(ac0, bd0));
             store_halves(to + 2 * out_stride, out_stride, vzip2q_u8(ac0, bd0));
@@ -129,11 +131,14 @@ KERNEL void store_halves(uint8_t *at, int32_t stride, uint8x16_t lanes)
             const uint16x8_t zero = vdupq_n_u16(0);
             uint16x8_t totals[8] = {zero, zero, zero, zero, zero, zero, zero, zero};
             for (int32_t y = start; y < end; y++) {
-                const uint8_t *top = above + y * stride + left * step, *middle = top + stride, *bottom = middle + stride;
+                const uint8_t *top = above + y * stride + left * step, *middle = top + stride,
+                              *bottom = middle + stride;
                 const int16x8_t falling = DIFFERENCE_8(bottom + 2 * step, top, step);
                 const int16x8_t rising = DIFFERENCE_8(top + 2 * step, bottom, step);
-                const int16x8_t dx = vmlaq_n_s16(vaddq_s16(falling, rising), DIFFERENCE_8(middle + 2 * step, middle, step), 2);
-                const int16x8_t dy = vmlaq_n_s16(vsubq_s16(falling, rising), DIFFERENCE_8(bottom + step, top + step, step), 2);
+                const int16x8_t dx =
+                    vmlaq_n_s16(vaddq_s16(falling, rising), DIFFERENCE_8(middle + 2 * step, middle, step), 2);
+                const int16x8_t dy =
+                    vmlaq_n_s16(vsubq_s16(falling, rising), DIFFERENCE_8(bottom + step, top + step, step), 2);
                 const uint16x8_t across = vshrq_n_u16(vreinterpretq_u16_s16(vabsq_s16(dx)), 2);
                 const uint16x8_t down = vshrq_n_u16(vreinterpretq_u16_s16(vabsq_s16(dy)), 2);
                 const uint16x8_t major = vmaxq_u16(across, down), minor = vminq_u16(across, down);
@@ -172,7 +177,8 @@ KERNEL void store_halves(uint8_t *at, int32_t stride, uint8x16_t lanes)
     for (; runs >= 4; runs -= 4, offsets += 4, weights += 16) {
         const int8x16_t weight = vld1q_s8(weights);
         const int16x8_t low = vmull_s8(LOAD_RUNS(values + offsets[0], values + offsets[1]), vget_low_s8(weight));
-        total = vpadalq_s16(total, vmlal_s8(low, LOAD_RUNS(values + offsets[2], values + offsets[3]), vget_high_s8(weight)));
+        total = vpadalq_s16(total,
+                            vmlal_s8(low, LOAD_RUNS(values + offsets[2], values + offsets[3]), vget_high_s8(weight)));
     }
     for (; runs > 0; runs--, offsets++, weights += 4) {
         const int8x8_t value = vcreate_s8(load_word(values + offsets[0]));
@@ -233,7 +239,8 @@ KERNEL void store_halves(uint8_t *at, int32_t stride, uint8x16_t lanes)
 /* == rescale_batch == */
     for (int32_t lane = 0; lane < BATCH; lane += 4) {
         const int32x4_t sums = vmaxq_s32(vaddq_s32(vld1q_s32(totals + lane), vdupq_n_s32(bias)), vdupq_n_s32(0));
-        vst1q_s32(totals + lane, vshlq_s32(vmulq_n_s32(vminq_s32(sums, vdupq_n_s32(limit)), multiplier), vdupq_n_s32(-shift)));
+        vst1q_s32(totals + lane,
+                  vshlq_s32(vmulq_n_s32(vminq_s32(sums, vdupq_n_s32(limit)), multiplier), vdupq_n_s32(-shift)));
     }
 
 /* == resample_row == */
@@ -244,8 +251,10 @@ KERNEL void store_halves(uint8_t *at, int32_t stride, uint8x16_t lanes)
         for (int32_t run = 0; run < runs; run++) {
             const uint8_t *from = line + RUN * run;
             const uint8x16_t share = vreinterpretq_u8_s8(vld1q_s8(shares + RUN * (run * count + x)));
-            low = vpadalq_u16(low, vmull_u8(vreinterpret_u8_s8(LOAD_RUNS(from + firsts[x], from + firsts[x + 1])), vget_low_u8(share)));
-            high = vpadalq_u16(high, vmull_u8(vreinterpret_u8_s8(LOAD_RUNS(from + firsts[x + 2], from + firsts[x + 3])), vget_high_u8(share)));
+            low = vpadalq_u16(low, vmull_u8(vreinterpret_u8_s8(LOAD_RUNS(from + firsts[x], from + firsts[x + 1])),
+                                            vget_low_u8(share)));
+            high = vpadalq_u16(high, vmull_u8(vreinterpret_u8_s8(LOAD_RUNS(from + firsts[x + 2], from + firsts[x + 3])),
+                                              vget_high_u8(share)));
         }
         total = vrshrn_n_u32(vpaddq_u32(low, high), 6);
         word = vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(total, total))), 0);
@@ -299,7 +308,8 @@ KERNEL INLINED void tile_neon(const OutputGroup *group, int32_t x, int32_t lengt
                 inputs[input] = vreinterpretq_s16_u16(vsubl_u8(vdup_n_u8(128), values.val[input]));
             }
             UNROLLED for (int32_t channel = 0; channel < 4; channel++) {
-                const int16x4_t weights = channel % 2 ? vget_high_s16(halves[channel / 2]) : vget_low_s16(halves[channel / 2]);
+                const int16x4_t weights =
+                    channel % 2 ? vget_high_s16(halves[channel / 2]) : vget_low_s16(halves[channel / 2]);
                 int16x8_t products = vmlaq_lane_s16(vmulq_lane_s16(inputs[0], weights, 0), inputs[1], weights, 1);
                 products = vmlaq_lane_s16(vmlaq_lane_s16(products, inputs[2], weights, 2), inputs[3], weights, 3);
                 sums[part][channel][0] = vsubw_s16(sums[part][channel][0], vget_low_s16(products));
@@ -373,14 +383,16 @@ KERNEL INLINED uint8x8_t weigh_colours(const uint8x8_t *colours, int32_t r, int3
     return vshrn_n_u16(sums, COLOUR_BITS);
 }
 
-KERNEL INLINED void convert_16(uint8_t *luma, uint8_t *cb, uint8_t *cr, uint8x16_t r, uint8x16_t g, uint8x16_t b, int32_t coloured)
+KERNEL INLINED void convert_16(uint8_t *luma, uint8_t *cb, uint8_t *cr, uint8x16_t r, uint8x16_t g, uint8x16_t b,
+                               int32_t coloured)
 {
     const uint8x8_t low[3] = {vget_low_u8(r), vget_low_u8(g), vget_low_u8(b)};
     const uint8x8_t high[3] = {vget_high_u8(r), vget_high_u8(g), vget_high_u8(b)};
     vst1_u8(luma, weigh_colours(low, Y_RED, Y_GREEN, Y_BLUE, Y_BIAS));
     vst1_u8(luma + 8, weigh_colours(high, Y_RED, Y_GREEN, Y_BLUE, Y_BIAS));
     if (coloured) {
-        const uint8x8_t even[3] = {vmovn_u16(vreinterpretq_u16_u8(r)), vmovn_u16(vreinterpretq_u16_u8(g)), vmovn_u16(vreinterpretq_u16_u8(b))};
+        const uint8x8_t even[3] = {vmovn_u16(vreinterpretq_u16_u8(r)), vmovn_u16(vreinterpretq_u16_u8(g)),
+                                   vmovn_u16(vreinterpretq_u16_u8(b))};
         vst1_u8(cb, weigh_colours(even, CB_RED, CB_GREEN, CB_BLUE, C_BIAS));
         vst1_u8(cr, weigh_colours(even, CR_RED, CR_GREEN, CR_BLUE, C_BIAS));
     }
@@ -425,10 +437,13 @@ KERNEL INLINED void convert_16(uint8_t *luma, uint8_t *cb, uint8_t *cr, uint8x16
         for (int32_t word = 0; word < words; word++) {
             const uint8_t *from = line + 4 * word;
             const uint8x16_t shares = vreinterpretq_u8_s8(vld1q_s8(weights + 4 * (word * count + x)));
-            low = vmlal_u8(low, vreinterpret_u8_s8(LOAD_RUNS(from + starts[x], from + starts[x + 1])), vget_low_u8(shares));
-            high = vmlal_u8(high, vreinterpret_u8_s8(LOAD_RUNS(from + starts[x + 2], from + starts[x + 3])), vget_high_u8(shares));
+            low = vmlal_u8(low, vreinterpret_u8_s8(LOAD_RUNS(from + starts[x], from + starts[x + 1])),
+                           vget_low_u8(shares));
+            high = vmlal_u8(high, vreinterpret_u8_s8(LOAD_RUNS(from + starts[x + 2], from + starts[x + 3])),
+                            vget_high_u8(shares));
         }
-        totals = vpadd_u16(vpadd_u16(vget_low_u16(low), vget_high_u16(low)), vpadd_u16(vget_low_u16(high), vget_high_u16(high)));
+        totals = vpadd_u16(vpadd_u16(vget_low_u16(low), vget_high_u16(low)),
+                           vpadd_u16(vget_low_u16(high), vget_high_u16(high)));
         bytes = vget_lane_u32(vreinterpret_u32_u8(vrshrn_n_u16(vcombine_u16(totals, totals), COLUMN_BITS)), 0);
         COPY_BYTES(out + x, &bytes, 4);
     }
@@ -436,7 +451,8 @@ KERNEL INLINED void convert_16(uint8_t *luma, uint8_t *cb, uint8_t *cr, uint8x16
 /* == weave_lines == */
     int32_t x = 0;
     for (; x + 8 <= count; x += 8) {
-        const uint16x8x2_t woven = vzipq_u16(vreinterpretq_u16_u8(vld1q_u8(upper + 2 * x)), vreinterpretq_u16_u8(vld1q_u8(lower + 2 * x)));
+        const uint16x8x2_t woven =
+            vzipq_u16(vreinterpretq_u16_u8(vld1q_u8(upper + 2 * x)), vreinterpretq_u16_u8(vld1q_u8(lower + 2 * x)));
         vst1q_u8(out + 4 * x, vreinterpretq_u8_u16(woven.val[0]));
         vst1q_u8(out + 4 * x + 16, vreinterpretq_u8_u16(woven.val[1]));
     }

@@ -12,8 +12,10 @@
         uint16x8_t pairs[2];
         UNROLLED for (int32_t half = 0; half < 2; half++) { /* four pixels lie within 16 bytes */
             const uint16_t *own = starts + x + 4 * half;
-            const uint8x16_t lows = vqtbl1q_u8(vreinterpretq_u8_u16(vcombine_u16(vld1_u16(own), vdup_n_u16(0))), each_start);
-            const uint8x16_t values = vqtbl1q_u8(vld1q_u8(line + own[0]), vaddq_u8(vsubq_u8(lows, vdupq_laneq_u8(lows, 0)), within));
+            const uint8x16_t lows =
+                vqtbl1q_u8(vreinterpretq_u8_u16(vcombine_u16(vld1_u16(own), vdup_n_u16(0))), each_start);
+            const uint8x16_t values =
+                vqtbl1q_u8(vld1q_u8(line + own[0]), vaddq_u8(vsubq_u8(lows, vdupq_laneq_u8(lows, 0)), within));
             const uint8x16_t shares = vreinterpretq_u8_s8(vld1q_s8(weights + 4 * x + 16 * half));
             pairs[half] = vpaddq_u16(vmull_u8(vget_low_u8(values), vget_low_u8(shares)), vmull_high_u8(values, shares));
         }

@@ -18,7 +18,8 @@ KERNEL INLINED void finish_rvv(const OutputGroup *group, int32_t at, vint32m4_t 
         halves = __riscv_vsadd(halves, __riscv_vreinterpret_i16m2(added), length);
     }
     halves = __riscv_vmax(halves, 0, length);
-    __riscv_vsse8(group->out + at, 4, __riscv_vnclipu(__riscv_vreinterpret_u16m2(halves), 0, __RISCV_VXRM_RDN, length), length);
+    __riscv_vsse8(group->out + at, 4, __riscv_vnclipu(__riscv_vreinterpret_u16m2(halves), 0, __RISCV_VXRM_RDN, length),
+                  length);
 }
 
 #define WIDENED(values, input) __riscv_vreinterpret_i16m2(__riscv_vzext_vf2(__riscv_vget_u8m1(values, input), length))
@@ -29,12 +30,15 @@ KERNEL INLINED void finish_rvv(const OutputGroup *group, int32_t at, vint32m4_t 
         length = __riscv_vsetvl_e8m1((size_t)(count - x));
         for (int32_t number = 0; number < groups; number++) {
             const OutputGroup group = OUTPUT_GROUP(number);
-            vint32m4_t first = __riscv_vmv_v_x_i32m4(group.biases[0], length), second = __riscv_vmv_v_x_i32m4(group.biases[1], length);
-            vint32m4_t third = __riscv_vmv_v_x_i32m4(group.biases[2], length), fourth = __riscv_vmv_v_x_i32m4(group.biases[3], length);
+            vint32m4_t first = __riscv_vmv_v_x_i32m4(group.biases[0], length),
+                       second = __riscv_vmv_v_x_i32m4(group.biases[1], length);
+            vint32m4_t third = __riscv_vmv_v_x_i32m4(group.biases[2], length),
+                       fourth = __riscv_vmv_v_x_i32m4(group.biases[3], length);
             for (int32_t block = 0; block < group.blocks; block++) {
-                const vuint8m1x4_t values = __riscv_vlseg4e8_v_u8m1x4(source + offsets[group.taps[block]] + 4 * x, length);
-                const vint16m2x4_t inputs =
-                    __riscv_vcreate_v_i16m2x4(WIDENED(values, 0), WIDENED(values, 1), WIDENED(values, 2), WIDENED(values, 3));
+                const vuint8m1x4_t values =
+                    __riscv_vlseg4e8_v_u8m1x4(source + offsets[group.taps[block]] + 4 * x, length);
+                const vint16m2x4_t inputs = __riscv_vcreate_v_i16m2x4(WIDENED(values, 0), WIDENED(values, 1),
+                                                                      WIDENED(values, 2), WIDENED(values, 3));
                 first = dot_rvv(first, group.weights + 16 * block, inputs, length);
                 second = dot_rvv(second, group.weights + 16 * block + 4, inputs, length);
                 third = dot_rvv(third, group.weights + 16 * block + 8, inputs, length);

@@ -15,7 +15,8 @@ SDOT_KERNEL INLINED void tile_sdot(const OutputGroup *group, int32_t x, int32_t 
 {
     const int8x16_t flip = vdupq_n_s8(-128);
     const uint8_t *source = group->source + 4 * x;
-    const int32x4_t shifts = vnegq_s32(vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load_word(group->shifts)))))));
+    const int32x4_t shifts =
+        vnegq_s32(vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load_word(group->shifts)))))));
     int32x4_t sums[20], lacking = vnegq_s32(vld1q_s32(group->biases));
     UNROLLED for (int32_t at = 0; at < length; at += 2) {
         sums[at] = sums[at + 1] = vdupq_n_s32(0);

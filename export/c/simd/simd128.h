@@ -51,7 +51,8 @@ KERNEL INLINED void tile_simd128(const OutputGroup *group, int32_t x, int32_t le
 
 /* == for convert_rgb == */
 /* Eight weighted sums of pixels, as bytes. */
-KERNEL void store_colours(uint8_t *to, v128_t low, v128_t high, int32_t red, int16_t r, int16_t g, int16_t b, int16_t bias)
+KERNEL void store_colours(uint8_t *to, v128_t low, v128_t high, int32_t red, int16_t r, int16_t g, int16_t b,
+                          int16_t bias)
 {
     const int16_t first = red == 0 ? r : b, third = red == 0 ? b : r;
     const v128_t even = wasm_i16x8_make(first, third, first, third, first, third, first, third);
@@ -62,8 +63,8 @@ KERNEL void store_colours(uint8_t *to, v128_t low, v128_t high, int32_t red, int
 }
 
 /* == convert_rgb == */
-    const v128_t spread = wasm_i32x4_add(wasm_i32x4_mul(wasm_i32x4_const(0, 0x010101, 0x020202, 0x030303), wasm_i32x4_splat(step)),
-                                         wasm_i32x4_splat(0x020100));
+    const v128_t starts = wasm_i32x4_mul(wasm_i32x4_const(0, 0x010101, 0x020202, 0x030303), wasm_i32x4_splat(step));
+    const v128_t spread = wasm_i32x4_add(starts, wasm_i32x4_splat(0x020100));
     int32_t x = 0;
     for (; (x + 12) * step + 16 <= count * step; x += 16) {
         v128_t words[4];
@@ -73,7 +74,8 @@ KERNEL void store_colours(uint8_t *to, v128_t low, v128_t high, int32_t red, int
         store_colours(luma + x, words[0], words[1], red, Y_RED, Y_GREEN, Y_BLUE, Y_BIAS);
         store_colours(luma + x + 8, words[2], words[3], red, Y_RED, Y_GREEN, Y_BLUE, Y_BIAS);
         if (coloured) {
-            const v128_t low = wasm_i32x4_shuffle(words[0], words[1], 0, 2, 4, 6), high = wasm_i32x4_shuffle(words[2], words[3], 0, 2, 4, 6);
+            const v128_t low = wasm_i32x4_shuffle(words[0], words[1], 0, 2, 4, 6);
+            const v128_t high = wasm_i32x4_shuffle(words[2], words[3], 0, 2, 4, 6);
             store_colours(cb + x / 2, low, high, red, CB_RED, CB_GREEN, CB_BLUE, C_BIAS);
             store_colours(cr + x / 2, low, high, red, CR_RED, CR_GREEN, CR_BLUE, C_BIAS);
         }

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from sparsight.runtime.vectors.subset import I8, I16, I32, U8, U16
 
-# A step writes one buffer, whose rows are [group][row][x] in words. Every row has one more word, for zero padding.
+# The kinds of step. Each writes one buffer, which is [group][row][x] in words, with a word of padding after each row.
 PATCHES = 0  # tensor 0, which is step 0
 CONVOLVE = 1
 CONVOLVE_SPLIT = 2  # a layer of stride 2, on the result of SPLIT
 SPLIT = 3  # each 2x2 positions of the source, as four times the groups
 DOUBLE = 4  # each position of the source, 2x2 times
 
+# The columns of the table of steps.
 STEP_KIND = 0
 STEP_SOURCE = 1
 STEP_ADDED = 2  # a step, or -1
@@ -31,6 +32,7 @@ LINES_STARTS = 4
 LINES_WEIGHTS = 5
 LINES_LENGTH = 6
 
+# The columns of a buffer.
 BUFFER_PLACE = 0  # in words
 BUFFER_ROWS = 1  # of its ring; a buffer that holds its whole tensor never wraps
 BUFFER_DELAY = 2  # it writes row y at this tick plus (y << octave)
@@ -67,6 +69,7 @@ JOB_PASSES = 12
 JOB_ROW = 13  # the frame's next
 JOB_LENGTH = 14
 
+# The state of a pass: one run of the network, at one scale.
 PASS_LAYOUT = 0  # where its layout starts
 PASS_WIDTH = 1  # of the scaled frame
 PASS_HEIGHT = 2
