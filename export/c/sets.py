@@ -26,8 +26,6 @@ class InstructionSet(NamedTuple):
 
 
 _AVX2 = ("-march=haswell",)
-_NO_X86_FLAGS = "defined(__x86_64__) && defined(__linux__) && !defined(__AVX2__)"
-_HAS = "__builtin_cpu_supports"
 
 # Each follows its parent, and a later one is preferred.
 SETS = (
@@ -38,8 +36,8 @@ SETS = (
         "defined(__AVX2__) && defined(__FMA__)",
         "host",
         _AVX2,
-        f"{_NO_X86_FLAGS} && COMPILER_FROM(7, 6)",
-        f'{_HAS}("avx2") && {_HAS}("fma")',
+        "ASKS_X86 && COMPILER_FROM(7, 6)",
+        "x86_has(X86_AVX2)",
         '"avx2,fma"',
     ),
     InstructionSet(
@@ -48,8 +46,8 @@ SETS = (
         "USE_AVX2 && defined(__AVXVNNI__)",
         "host",
         (*_AVX2, "-mavxvnni"),
-        "TRY_AVX2 && COMPILER_FROM(11, 19)",
-        f'{_HAS}("avxvnni")',
+        "TRY_AVX2 && COMPILER_FROM(11, 13)",
+        "x86_has(X86_AVX_VNNI)",
         '"avx2,fma,avxvnni"',
     ),
     InstructionSet(
@@ -59,7 +57,7 @@ SETS = (
         "host",
         ("-march=cascadelake",),
         "TRY_AVX2 && COMPILER_FROM(9, 8)",
-        f'{_HAS}("avx512bw") && {_HAS}("avx512vnni")',
+        "x86_has(X86_AVX512_VNNI)",
         '"avx2,fma,avx512f,avx512bw,avx512vnni"',
     ),
     InstructionSet(
@@ -69,7 +67,7 @@ SETS = (
         "host",
         ("-march=icelake-client",),
         "TRY_AVX512_VNNI",
-        f'{_HAS}("avx512vbmi") && {_HAS}("avx512vnni")',
+        "x86_has(X86_VBMI)",
         '"avx2,fma,avx512f,avx512bw,avx512vnni,avx512vbmi"',
     ),
     InstructionSet("dsp", "plain", "defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_NEON)", "cortex-m4"),

@@ -5,7 +5,7 @@ buffers that are never alive together share memory.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -177,7 +177,11 @@ def _placed(blocks: Sequence[_Block]) -> list[int]:
             places[index] = place
         return [places[index] for index in range(len(blocks))]
 
-    keys = [lambda one: -one.words, lambda one: (one.first - one.last, -one.words), lambda one: (-one.last, one.first)]
+    keys: list[Callable[[_Block], Any]] = [
+        lambda one: -one.words,
+        lambda one: (one.first - one.last, -one.words),
+        lambda one: (-one.last, one.first),
+    ]
     orders = (sorted(range(len(blocks)), key=lambda index: key(blocks[index])) for key in keys)
     return min(
         map(fitted, orders),

@@ -88,7 +88,7 @@ class Layer:
         outputs, inputs, kernel, _ = dense.shape
         blocks = dense.reshape(outputs // GROUP, GROUP, inputs // GROUP, GROUP, kernel**2).transpose(0, 2, 4, 1, 3)
         blocks = blocks.reshape(outputs // GROUP, -1, GROUP, GROUP)
-        live = blocks.any(axis=(2, 3))
+        live: NDArray[Any] = np.asarray(blocks.any(axis=(2, 3)))
         return cls(
             source=int(source),
             inputs=inputs,
@@ -96,7 +96,7 @@ class Layer:
             stride=int(stride),
             added=None if added is None else int(added),
             counts=live.sum(axis=1),
-            taps=live.nonzero()[1],
+            taps=live.nonzero()[1].astype(np.uint16),
             weights=blocks[live],
             biases=biases,
             shifts=shifts,

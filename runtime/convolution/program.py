@@ -92,7 +92,8 @@ def compiled(network: ConvNetwork, classes: int) -> Program:
     live = live_groups(network, classes)
     steps = [Step(PATCHES, 0, -1, int(live[0].sum()), 0)]
     step_of = {0: 0}
-    counts, taps, weights, biases, shifts = [], [], [], [], []
+    counts: list[U16] = []
+    taps, weights, biases, shifts = [], [], [], []
 
     @functools.cache
     def resized(source: int, kind: int) -> int:

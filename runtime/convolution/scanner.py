@@ -17,6 +17,7 @@ from sparsight.runtime.convolution.kernels.records import (
     BOX_CLASS,
     BOX_FIELDS,
     BOX_LEFT,
+    BOX_LENGTH,
     BOX_LOGIT,
     BOX_RIGHT,
     JOB_PASSES,
@@ -120,8 +121,8 @@ class BoxScanner(abc.ABC):
             min_size = max(least_height(int(region[3])), card.min_size)
             query = Query((0.0,) * len(card.classes), 0)
             found = self.rows(frame, Crop(*crop.tolist()), card.scaling(frame.width, frame.height, min_size), query)
-            rows = np.pad(found[:, :BOX_FIELDS].astype(np.int64), ((0, 0), (0, 2)))
-            number = best_match(rows.reshape(-1), len(rows), crop, region, np.zeros(BOX_FIELDS, np.int64))
+            rows = np.pad(found[:, :BOX_FIELDS], ((0, 0), (0, BOX_LENGTH - BOX_FIELDS)))
+            number = best_match(rows.reshape(-1), len(rows), crop, region, np.zeros(BOX_FIELDS, np.int32))
             if number >= 0:
                 best[place] = rows[number, :BOX_FIELDS]
         refined = detections(best)

@@ -59,7 +59,7 @@ def _call(emit: Emitter, function: Any, arguments: Sequence[Value], *, portable:
         *parameters, result = map(_kind, function.__annotations__.values())
         written = ir.Function(module, ir.FunctionType(_llvm_type(result), list(map(_llvm_type, parameters))), name)
         written.linkage = "internal"
-        inner = Emitter(
+        inner: Emitter = Emitter(
             ir.IRBuilder(written.append_basic_block()), lambda *own: _call(inner, function, own, portable=True)
         )
         values = [Value(inner.builder, argument) for argument in written.args]
@@ -109,9 +109,8 @@ class _Writer:
                 start, stop, step, *_ = [ast.Constant(0)] * (len(bounds) == 1) + [*bounds, ast.Constant(1)]
                 self._assign(target, self._typed(start))
                 end = self._value(stop)
-                self._loop(
-                    lambda: self._value(target).compared("<", end), body, [ast.AugAssign(target, ast.Add(), step)]
-                )  # type: ignore[arg-type]
+                advance = ast.Assign([target], ast.BinOp(target, ast.Add(), step))
+                self._loop(lambda: self._value(target).compared("<", end), body, [advance])
             case ast.While(test=test, body=body):
                 self._loop(lambda: self._value(test), body, [])
             case ast.Break() | ast.Continue():

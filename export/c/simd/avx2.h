@@ -1,5 +1,42 @@
 /* x86 with AVX2 and FMA. Float sums are added in another order than in plain C. */
 #include <immintrin.h>
+#if TRY_AVX2
+#include <cpuid.h>
+enum { X86_ASKED = 1, X86_AVX2 = 2, X86_AVX_VNNI = 4, X86_AVX512_VNNI = 8, X86_VBMI = 16 };
+#define ALL_BITS(word, bits) (((word) & (bits)) == (bits))
+static __attribute__((noinline)) int ask_x86(void)
+{
+    unsigned a, b, c, d, saved, found = X86_ASKED;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !ALL_BITS(c, bit_FMA | bit_OSXSAVE) || __get_cpuid_max(0, NULL) < 7) {
+        return X86_ASKED;
+    }
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0)); /* the registers that the operating system keeps */
+    __cpuid_count(7, 0, a, b, c, d);
+    if (ALL_BITS(saved, 0x06) && ALL_BITS(b, bit_AVX2)) {
+        found |= X86_AVX2;
+        if (ALL_BITS(saved, 0xE0) && ALL_BITS(b, 1u << 16 | 1u << 30) && ALL_BITS(c, 1u << 11)) { /* F, BW and VNNI */
+            found |= ALL_BITS(c, 1u << 1) ? X86_AVX512_VNNI | X86_VBMI : X86_AVX512_VNNI;
+        }
+        if (a >= 1) {
+            __cpuid_count(7, 1, a, b, c, d);
+            found |= ALL_BITS(a, 1u << 4) ? X86_AVX_VNNI : 0;
+        }
+    }
+    return (int)found;
+}
+/* Asking takes microseconds, so the answer is kept. Threads that race store the same one. Zig's library does not
+ * fill in what __builtin_cpu_supports reads. */
+KERNEL int x86_has(int feature)
+{
+    static int answer;
+    int known = __atomic_load_n(&answer, __ATOMIC_RELAXED);
+    if (known == 0) {
+        known = ask_x86();
+        __atomic_store_n(&answer, known, __ATOMIC_RELAXED);
+    }
+    return known & feature;
+}
+#endif
 #define LOAD_32(at) _mm_cvtsi32_si128((int)load_word(at))
 #define SPREAD_32(at) _mm_set1_epi32((int)load_word(at))
 #define LOAD_64(at) _mm_loadl_epi64((const __m128i *)(const void *)(at))
