@@ -72,6 +72,7 @@ def line_event(mark: I32, line: I32, track: I32, x: int, y: int) -> int:
     side = 1 if distance >= 0 else -1
     if mark[MARK_SIDE] == 0:
         mark[MARK_SIDE] = side
+        mark[MARK_CLEAR] = 1 if abs(distance) > times_share(size_of(track), NEAR_MARGIN) else 0
         mark[MARK_BETWEEN_ENDS] = 0
     elif side != (1 if across_edge(line, mark[MARK_X], mark[MARK_Y]) >= 0 else -1):
         mark[MARK_BETWEEN_ENDS] = passes_between_ends(line, mark[MARK_X], mark[MARK_Y], x, y)
@@ -102,7 +103,6 @@ def side_reached(mark: I32, corners: I32, count: int, track: I32, scene: I32) ->
         return 0
     if track[SIGHTINGS] == 1:
         mark[MARK_SIDE] = 0
-        mark[MARK_CLEAR] = 0
     # A foot at the frame's edge is kept within it, and so within a zone that was drawn to that edge.
     inset = BORDER + SUBPIXELS
     x = clamped(track[TRACK_X], inset, scene[FRAME_WIDTH] - inset)

@@ -200,7 +200,7 @@ def test_a_foot_crosses_a_line_between_its_ends():
 
 def test_loitering_on_a_line_counts_once():
     assert events(walk(200, *[335, 305] * 10, 450), DOWN_THE_MIDDLE) == ["left"]
-    assert events(walk(*[305, 335] * 10), DOWN_THE_MIDDLE) == []
+    assert events(walk(*[305, 335] * 10), DOWN_THE_MIDDLE) == ["left"]
 
 
 def test_a_crossing_that_was_hidden_is_counted():
