@@ -10,6 +10,7 @@ from sparsight.optimizer.data.scenes import Scene, Scenes
 
 VALIDATION_SIDE = 640
 FACE_IN_CROP = np.array([6.7, -1.8, 34.3, 45.3])  # a box as WIDER draws it, in a 48-pixel crop of `faces48.npz`
+CLOSE_FACE, CLOSE_UP_SIDE, CLOSE_UPS = 300, 1500, 120
 SLOT = 112  # pixels of a background for each pasted crop
 
 
@@ -58,3 +59,14 @@ def pasted_faces(faces_folder):
             )
         )
     return Scenes(scenes, ("face",))
+
+
+def close_ups(training):
+    """Large faces, enlarged until they are too large to be found in one pass."""
+    scenes = []
+    for scene in [one for one in training.scenes if len(one.boxes) == 1 and one.boxes[0, 3] > CLOSE_FACE][:CLOSE_UPS]:
+        x, y, width, height = scene.boxes[0].clip(0).astype(int)
+        scale = CLOSE_UP_SIDE / height
+        image = cv2.resize(scene.colour()[y : y + height, x : x + width], None, fx=scale, fy=scale)
+        scenes.append(Scene(image, np.array([[0.0, 0, *image.shape[1::-1]]]), group=scene.group, split="train"))
+    return Scenes(scenes, training.classes)

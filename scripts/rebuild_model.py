@@ -84,7 +84,8 @@ def data_sets(kind, data, work):
     """Those to train on, backgrounds, and those to validate on."""
     if kind == "faces":
         training, validation = face_data.wider(data / "wider")
-        return [training, face_data.pasted_faces(data / "faces")], [data / "faces/nonfaces"], [validation]
+        made = face_data.pasted_faces(data / "faces"), face_data.close_ups(training)
+        return [training, *made], [data / "faces/nonfaces"], [validation]
     road, people = (scene_data.training_part(folder) for folder in (data / "scenes/road", data / "people"))
     if kind == "road":
         return [road], [], []

@@ -19,6 +19,7 @@ _TO_YCBCR = np.array([[0.114, 0.587, 0.299], [0.5, -0.331264, -0.168736], [-0.08
 CROPS_FOR_EACH_DECODE = 8  # where the images do not all fit the cache
 STRETCH = 1.15
 LEAST_SIDE = 4.5  # pixels; a smaller object is ignored
+OVERSIZED = 600  # pixels
 LEAST_VISIBLE = 0.5  # of a cut object's area, or it is ignored
 
 
@@ -207,4 +208,6 @@ def _moved_marks(scene: Scene, placement: NDArray[np.float64], tile: NDArray[Any
     clear = (areas >= LEAST_VISIBLE * sizes.prod(1)) & ((ends - starts).max(1, initial=0) >= LEAST_SIDE)
     sought = clear & (np.arange(len(boxes)) < len(scene.boxes))
     kinds = np.concatenate([scene.class_id, scene.ignore_class]).astype(np.int64)
-    return tuple(column[areas > 0] for column in (np.hstack([starts, ends]).astype(np.float32), kinds, sought))
+    # A later, coarser pass finds an object that is too large for any level. This one must not take its parts for objects.
+    kept = (areas > 0) & ~((sizes.max(1, initial=0) > OVERSIZED) & (np.arange(len(boxes)) < len(scene.boxes)) & ~clear)
+    return tuple(column[kept] for column in (np.hstack([starts, ends]).astype(np.float32), kinds, sought))
