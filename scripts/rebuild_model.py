@@ -68,7 +68,7 @@ RECIPES = {
         "general",
         "people",
         SCENES
-        | {"fit": 640, "zoom": (0.3, 1.3), "frame": (768, 576), "steps": 4500, "offspring": 0, "max_latency_ns": 650e3}
+        | {"fit": 640, "zoom": (0.3, 1.3), "frame": (768, 576), "steps": 4500, "offspring": 0, "max_latency_ns": 750e3}
         | {
             "object_class": ["person"],
             "limits": "It misses people in dense crowds, people who lie down or are seen from above, and those "

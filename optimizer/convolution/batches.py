@@ -208,6 +208,6 @@ def _moved_marks(scene: Scene, placement: NDArray[np.float64], tile: NDArray[Any
     clear = (areas >= LEAST_VISIBLE * sizes.prod(1)) & ((ends - starts).max(1, initial=0) >= LEAST_SIDE)
     sought = clear & (np.arange(len(boxes)) < len(scene.boxes))
     kinds = np.concatenate([scene.class_id, scene.ignore_class]).astype(np.int64)
-    # A later, coarser pass finds an object that is too large for any level. This one must not take its parts for objects.
+    # A coarser pass finds an object that is too large for any level. This one must not take its parts for objects.
     kept = (areas > 0) & ~((sizes.max(1, initial=0) > OVERSIZED) & (np.arange(len(boxes)) < len(scene.boxes)) & ~clear)
     return tuple(column[kept] for column in (np.hstack([starts, ends]).astype(np.float32), kinds, sought))

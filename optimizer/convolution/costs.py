@@ -96,12 +96,14 @@ class Costs:
         probes = [_blank(one, card) for one in (filters, *(_thinned(filters, rng) for _ in range(count)))]
         counts = np.array([[*_counts(probe.network, strides), 1] for probe in probes], float)
         figures, found = self.figures(probes), {}
-        work = np.pad(np.array(strides, float) ** -2, (0, len(strides) + 1))
+        positions, blank = np.array(strides, float) ** -2, np.zeros(len(strides))
+        work = np.array([*positions, *blank, 0])
         for name in dict.fromkeys([self.objective, *names]):
-            values = np.array([getattr(one, name) for one in figures], float)
+            values, basis = np.array([getattr(one, name) for one in figures], float), np.eye(len(work))
+            if name == "latency_ns":  # too noisy for a price of groups at each stride, so those go by their positions
+                basis = np.column_stack([basis[:, : len(strides)], [*blank, *positions, 0], basis[:, -1]])
             least = work * LEAST_PRICE * (values / (counts @ work)).min() * (name == self.objective)
-            fitted = least + nnls(counts / values[:, None], 1 - counts @ least / values)[0] + 1e-9
-            found[name] = Prices(
-                *(dict(zip(strides, half, strict=True)) for half in fitted[:-1].reshape(2, -1).tolist())
-            )
+            fitted = least + basis @ nnls(counts @ basis / values[:, None], 1 - counts @ least / values)[0] + 1e-9
+            blocks, groups = fitted[:-1].reshape(2, -1).tolist()
+            found[name] = Prices(dict(zip(strides, blocks, strict=True)), dict(zip(strides, groups, strict=True)))
         return found, figures[0]

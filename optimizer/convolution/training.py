@@ -213,7 +213,7 @@ class Training:
             if seconds < LEAST_CHILD_SECONDS and not self._over_budget():
                 state.births += 1  # fewer children, so that each learns something
                 continue
-            share = settings.offspring_share / (1 - settings.offspring_share) / max(settings.offspring, 1)
+            share = settings.offspring_share / (1 - settings.offspring_share) / (settings.offspring or 8)
             length = Length(settings.steps and math.ceil(settings.steps * share), max(seconds, LEAST_CHILD_SECONDS))
             rng = np.random.default_rng([settings.seed, state.births])
             births = next_births(self._members, max(abreast, min(turns, 2)), settings, rng)
