@@ -34,7 +34,7 @@ from sparsight.runtime.vectors.subset import I32
 
 # Shares of an object's size. One that comes from beyond the far margin is counted as soon as it is past the near one.
 # It must then get beyond the far margin, on either side, before it counts again; so loitering counts once.
-NEAR_MARGIN = 30
+NEAR_MARGIN = 20
 FAR_MARGIN = 256
 
 # What a track has done at one shape. A side is 1 (right, or inside) or -1; 0 is not known yet.

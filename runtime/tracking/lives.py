@@ -2,11 +2,12 @@
 
 from sparsight.runtime.jit import internal
 from sparsight.runtime.tracking.fixed_point import SUBPIXELS, WHOLE, clamped, share_of, times_share
-from sparsight.runtime.tracking.matching import bid, build_grid, choose_boxes, mark_doubles
+from sparsight.runtime.tracking.matching import bid, build_grid, choose_boxes, mark_covered
 from sparsight.runtime.tracking.motion import correct, predict, start_motion
 from sparsight.runtime.tracking.tables import (
     AGE_MS,
     BOX_CLASS,
+    BOX_COVER,
     BOX_LENGTH,
     BOX_OWNER,
     BOX_SCORE,
@@ -37,19 +38,20 @@ from sparsight.runtime.tracking.tables import (
 )
 from sparsight.runtime.vectors.subset import I32
 
-WEAK_SHARE = 256  # of the threshold: a box that scores less is no use
+WEAK_SHARE = 341  # of the threshold: a box that scores less is no use
+DOUBLE_SHARE = 384  # a box that a surer one covers this much starts no track
 CONFIRMATIONS = 3  # sightings before a track has an id
 PROBATION_MS = 200  # and the least age, unless its boxes are very sure
-SURE_SHARE = 400  # of the way from the threshold to 1
+SURE_SHARE = 512  # of the way from the threshold to 1
 CONFIRMING_SHARE = 1024  # of the threshold, that a track's mean score must reach for an id
-SHOWING_SHARE = 620  # and to be shown
-SCORE_MEMORY_MS = 300
-NEWCOMER_PATIENCE_MS = 200  # without a box, before a track with no id ends
+SHOWING_SHARE = 720  # and to be shown
+SCORE_MEMORY_MS = 400
+NEWCOMER_PATIENCE_MS = 150  # without a box, before a track with no id ends
 COASTING_MS = 300  # without a box, before a track is hidden
-PATIENCE_MS = 4000  # and before it ends
-WEAK_SHOWN_MS = 1000  # with only weak boxes, before a track is hidden
+PATIENCE_MS = 4500  # and before it ends
+WEAK_SHOWN_MS = 600  # with only weak boxes, before a track is hidden
 WEAK_PATIENCE_MS = 5000  # and before it ends
-EDGE_SHARE = 200  # of its box: an unseen track that is this far out of the frame has left
+EDGE_SHARE = 150  # of its box: an unseen track that is this far out of the frame has left
 
 UNTIMED_MS = 100  # between frames that have no times: it suits rates from 5 to 30 a second
 LONGEST_STEP_MS = 1000
@@ -77,6 +79,13 @@ def keep_usable(boxes: I32, count: int, thresholds: I32) -> int:
             boxes[box + BOX_CLASS] = boxes[given + BOX_CLASS]
             kept += 1
     return kept
+
+
+@internal
+def is_distinct(tracking: Tracking, index: int) -> int:
+    """Whether a box reaches its threshold, and is no second view of a surer one. Boxes come best first."""
+    box = tracking.boxes[index * BOX_LENGTH :]
+    return 1 if box[BOX_SCORE] >= tracking.thresholds[box[BOX_CLASS]] and box[BOX_COVER] < DOUBLE_SHARE else 0
 
 
 @internal
@@ -174,7 +183,7 @@ def start_tracks(tracking: Tracking, count: int) -> int:
     refused = 0
     for index in range(count):
         box = tracking.boxes[index * BOX_LENGTH :]
-        if box[BOX_OWNER] == NONE and box[BOX_SCORE] >= tracking.thresholds[box[BOX_CLASS]]:
+        if box[BOX_OWNER] == NONE and is_distinct(tracking, index) == 1:
             while slot < scene[SLOTS_USED] and tracking.tracks[slot * TRACK_LENGTH + TRACK_STATE] != FREE:
                 slot += 1
             if slot < tracking.slots:
@@ -198,14 +207,15 @@ def track_frame(tracking: Tracking, count: int, width: int, height: int, elapsed
     step_ms = clamped(elapsed_ms, 1, LONGEST_STEP_MS)
     usable = keep_usable(tracking.boxes, count, tracking.thresholds)
     build_grid(scene, tracking.cells, tracking.boxes, usable)
+    for sure in range(usable):
+        if is_distinct(tracking, sure) == 1:
+            mark_covered(tracking, sure)
     advance_tracks(tracking, step_ms, afresh)
     for index in range(usable):
         box = tracking.boxes[index * BOX_LENGTH :]
-        threshold = tracking.thresholds[box[BOX_CLASS]]
-        if box[BOX_OWNER] >= 0:
+        if box[BOX_OWNER] != NONE:
+            threshold = tracking.thresholds[box[BOX_CLASS]]
             continue_track(tracking.tracks[box[BOX_OWNER] * TRACK_LENGTH :], box, threshold, step_ms)
-        if box[BOX_SCORE] >= threshold:
-            mark_doubles(tracking, index)
     refused = start_tracks(tracking, usable)
     judge_tracks(tracking)
     return refused

@@ -1,10 +1,11 @@
 """Giving each track its box. A grid finds the few that are near, so the cost grows with the boxes, not their square."""
 
 from sparsight.runtime.jit import internal
-from sparsight.runtime.tracking.fixed_point import WHOLE, clamped, share_of, times_share
+from sparsight.runtime.tracking.fixed_point import clamped, share_of, times_share
 from sparsight.runtime.tracking.motion import mismatch, overlaps_well, reach, shared_length
 from sparsight.runtime.tracking.tables import (
     BOX_CLASS,
+    BOX_COVER,
     BOX_HEIGHT,
     BOX_LENGTH,
     BOX_NEXT,
@@ -32,16 +33,13 @@ from sparsight.runtime.tracking.tables import (
 from sparsight.runtime.vectors.subset import I32
 
 # Benefits and costs are in the unit of `mismatch`.
-MATCH_BENEFIT = 830
-WEAK_COST = 320  # for a box of score 0, falling to nothing at the threshold
-SCORE_BENEFIT = 100  # for a box of score 1
-NEWCOMER_COST = 120  # so that a track with no id yet cannot take a box from one that has
+MATCH_BENEFIT = 650
+WEAK_COST = 280  # for a box of score 0, falling to nothing at the threshold
+COVER_COST = 370  # for a box that lies wholly within a surer one
+SCORE_BENEFIT = 70  # for a box of score 1
+NEWCOMER_COST = 150  # so that a track with no id yet cannot take a box from one that has
 JOLT_MS = 150
 LEAST_BID = 4
-
-DOUBLE_SHARE = 256  # a box that shares this much with one whose odds are so many times better is the same object
-DOUBLE_ODDS = 3
-DOUBLE = -2  # the owner of such a box
 
 
 @internal
@@ -66,6 +64,7 @@ def build_grid(scene: I32, cells: I32, boxes: I32, count: int) -> None:
         row = cell_along(scene, box[BOX_Y], FRAME_HEIGHT)
         cell = row * scene[GRID_COLUMNS] + cell_along(scene, box[BOX_X], FRAME_WIDTH)
         box[BOX_NEXT] = cells[cell]
+        box[BOX_COVER] = 0
         box[BOX_OWNER] = NONE
         box[BOX_PRICE] = 0
         cells[cell] = index
@@ -99,7 +98,7 @@ def next_near(tracking: Tracking, previous: int, x: int, y: int, radius: int) ->
 def benefit_of(track: I32, box: I32, threshold: int) -> int:
     weakness = share_of(max(threshold - box[BOX_SCORE], 0), threshold)
     benefit = MATCH_BENEFIT + times_share(SCORE_BENEFIT, box[BOX_SCORE]) - times_share(WEAK_COST, weakness)
-    benefit -= mismatch(track, box)
+    benefit -= mismatch(track, box) + times_share(COVER_COST, times_share(box[BOX_COVER], box[BOX_COVER]))
     # However badly the motion model did, a track that was just seen may have a sure box that lies on it.
     if benefit < 1 and weakness == 0 and track[UNSEEN_MS] <= JOLT_MS and overlaps_well(track, box) == 1:
         return 1
@@ -165,15 +164,14 @@ def shared_along(first: I32, second: I32, axis: int) -> int:
 
 
 @internal
-def mark_doubles(tracking: Tracking, index: int) -> None:
-    """A box that no track took, on or in a much surer one, is a second view of that object and starts no track."""
+def mark_covered(tracking: Tracking, index: int) -> None:
+    """A box that lies on or in a surer one may be a second view of the same object."""
     sure = tracking.boxes[index * BOX_LENGTH :]
     radius = max(sure[BOX_WIDTH], sure[BOX_HEIGHT])
     other = next_near(tracking, NONE, sure[BOX_X], sure[BOX_Y], radius)
     while other != NONE:
         box = tracking.boxes[other * BOX_LENGTH :]
-        if box[BOX_OWNER] == NONE and box[BOX_CLASS] == sure[BOX_CLASS]:
-            lead = sure[BOX_SCORE] * (WHOLE - box[BOX_SCORE]) - DOUBLE_ODDS * box[BOX_SCORE] * (WHOLE - sure[BOX_SCORE])
-            if lead > 0 and times_share(shared_along(sure, box, 0), shared_along(sure, box, 1)) > DOUBLE_SHARE:
-                box[BOX_OWNER] = DOUBLE
+        weaker = box[BOX_SCORE] < sure[BOX_SCORE] or (box[BOX_SCORE] == sure[BOX_SCORE] and other > index)
+        if weaker and box[BOX_CLASS] == sure[BOX_CLASS]:
+            box[BOX_COVER] = max(box[BOX_COVER], times_share(shared_along(sure, box, 0), shared_along(sure, box, 1)))
         other = next_near(tracking, other, sure[BOX_X], sure[BOX_Y], radius)

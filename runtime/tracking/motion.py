@@ -27,21 +27,21 @@ from sparsight.runtime.tracking.tables import (
 )
 from sparsight.runtime.vectors.subset import I32
 
-BOX_VARIANCE = 55  # of a sure box's centre
-WEAK_VARIANCE = 120  # added for a box of score 0
-HEIGHT_VARIANCE = 600
-WIDTH_VARIANCE = 3000
-SIZE_DRIFT = 100  # the share of a track's doubt about its place that applies to its size
-FIRST_SPEED_VARIANCE = 60000
-ACCELERATION = 3500  # the variance that a speed gains in a second
+BOX_VARIANCE = 58  # of a sure box's centre
+WEAK_VARIANCE = 100  # added for a box of score 0
+HEIGHT_VARIANCE = 450
+WIDTH_VARIANCE = 3500
+SIZE_DRIFT = 170  # the share of a track's doubt about its place that applies to its size
+FIRST_SPEED_VARIANCE = 72000
+ACCELERATION = 2000  # the variance that a speed gains in a second
 WANDERING = 200  # and that a place gains
-SWERVE_FROM = 1800  # a share of the expected variance; what two surprises have in common beyond it is a swerve
-SWERVE = 500  # the share of it that is added to a track's doubt
-SWERVE_MS = 40  # how long before its last box a swerve is taken to have begun
-BRAKING = 200  # the share of its speed that an unseen track loses in a second
-TAIL_WIDTH = 220  # errors follow Student's t, which forgives a rare large one
+SWERVE_FROM = 1300  # a share of the expected variance; what two surprises have in common beyond it is a swerve
+SWERVE = 480  # the share of it that is added to a track's doubt
+SWERVE_MS = 60  # how long before its last box a swerve is taken to have begun
+BRAKING = 140  # the share of its speed that an unseen track loses in a second
+TAIL_WIDTH = 150  # errors follow Student's t, which forgives a rare large one
 TAIL_COST = 4096
-DOUBT_COST = 900
+DOUBT_COST = 560
 
 MAX_SPEED = 1 << 21
 MAX_SPEED_GAIN = 64 * WHOLE

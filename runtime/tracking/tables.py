@@ -8,7 +8,8 @@ MAX_PLACE = 1 << 18  # twice the greatest frame, in 1/16 pixel
 NONE = -1
 
 # A detector's box. Matching turns its corner into its centre, and fills the columns after BOX_CLASS.
-BOX_X, BOX_Y, BOX_WIDTH, BOX_HEIGHT, BOX_SCORE, BOX_CLASS, BOX_NEXT, BOX_OWNER, BOX_PRICE, BOX_LENGTH = range(10)
+BOX_X, BOX_Y, BOX_WIDTH, BOX_HEIGHT, BOX_SCORE, BOX_CLASS = range(6)
+BOX_NEXT, BOX_COVER, BOX_OWNER, BOX_PRICE, BOX_LENGTH = range(6, 11)
 
 # A track. Its place is its centre, and its speed is in 1/16 pixel for each 1024 ms.
 TRACK_STATE, TRACK_ID, TRACK_CLASS, TRACK_SCORE, TRACK_X, TRACK_Y, TRACK_WIDTH, TRACK_HEIGHT = range(8)

@@ -183,7 +183,7 @@ class Tracker:
         found = self.detector.refine(image, np.hstack([corners, sizes]) / SUBPIXELS, format=self._scan.get("format"))
         # Two tracks may find one object, which must not keep both alive.
         kept = cv2.dnn.NMSBoxesBatched(found.xywh.tolist(), found.score.tolist(), found.class_id.tolist(), 0, SAME_IOU)
-        return found[np.array(kept, int)]
+        return found[np.array(kept, int)]  # best first
 
     def _make_room(self, boxes: int) -> None:
         """Each box may start a track."""
