@@ -11,6 +11,7 @@ from sparsight.optimizer.data.scenes import Scene, Scenes
 VALIDATION_SIDE = 640
 FACE_IN_CROP = np.array([6.7, -1.8, 34.3, 45.3])  # a box as WIDER draws it, in a 48-pixel crop of `faces48.npz`
 CLOSE_FACE, CLOSE_UP_SIDE, CLOSE_UPS = 300, 1500, 120
+SKETCHED = 6  # one picture in this many becomes a line drawing
 SLOT = 112  # pixels of a background for each pasted crop
 
 
@@ -53,6 +54,10 @@ def pasted_faces(faces_folder):
             ramp = np.clip((1 - np.abs(np.linspace(-1, 1, side))) / 0.15, 0, 1)
             place = image[top : top + side, left : left + side]
             place += np.outer(ramp, ramp) * (cv2.resize(patch, (side, side), interpolation=cv2.INTER_CUBIC) - place)
+        if number % SKETCHED == 0:
+            image = 255 + rng.uniform(4, 10) * np.minimum(
+                image - cv2.GaussianBlur(image, (0, 0), rng.uniform(1.5, 3)), 0
+            )
         scenes.append(
             Scene(
                 image.clip(0, 255).astype(np.uint8), np.reshape(boxes, (-1, 4)), group=f"pasted {number}", split="train"

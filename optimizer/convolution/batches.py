@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from sparsight.optimizer.convolution.degradation import degraded
 from sparsight.optimizer.convolution.settings import Settings
 from sparsight.optimizer.data.scenes import Scene
 from sparsight.runtime.convolution.network import INPUT_CHANNELS, PATCH
@@ -107,8 +108,6 @@ class Batches:
         self._window = max(int(images.budget_bytes / np.mean(decoded) / 2), 1)
         weights = np.array([one.weight for one in examples])
         self._chances = weights / weights.sum()
-        grain = np.random.default_rng(0).normal(128, 24, (side + 64, side + 64, 1)).clip(0, 255)
-        self._grain = grain.astype(np.uint8).repeat(3, axis=2)
         self._epoch = functools.lru_cache(4)(self._shuffled)
 
     def _shuffled(self, epoch: int) -> NDArray[np.intp]:
@@ -151,15 +150,7 @@ class Batches:
         between_centres = np.column_stack([linear, placement[:, 2] + linear.sum(1) / 2 - 0.5])
         border = [rng.uniform(0, 255)] * 3
         crop = cv2.warpAffine(image, between_centres, tile.shape[1::-1], borderValue=border)
-        if rng.random() < 0.08:
-            crop = cv2.blur(crop, tuple(rng.integers(1, 3, 2) * 2 - 1))
-        if rng.random() < 0.25:
-            crop = cv2.LUT(crop, (255 * np.linspace(0, 1, 256) ** 1.7 ** rng.uniform(-1, 1)).astype(np.uint8))
-        if rng.random() < 0.12:
-            top, left = rng.integers(len(self._grain) - self._side, size=2)
-            grain = self._grain[top : top + len(crop), left : left + crop.shape[1]]
-            strength = rng.uniform(0.1, 0.6)
-            crop = cv2.addWeighted(crop, 1, grain, strength, -128 * strength)
+        crop = degraded(np.asarray(crop), rng)
         contrast, hue = 1.6 ** rng.triangular(-1.4, 0, 0.8), math.radians(varied.hue) * rng.uniform(-1, 1)
         coloured = rng.random() >= varied.grey
         saturation = coloured * contrast * 1.5 ** rng.uniform(-1, 1)
