@@ -14,7 +14,6 @@ import scene_data
 import sparsight
 from sparsight.commands import printing
 from sparsight.optimizer.convolution.training import train_convolution
-from sparsight.training import most_accurate
 
 BUNDLED = Path(__file__).parents[1] / "runtime/models/bundled"
 RETRAIN = "Retrain on your own data before you ship a product."
@@ -29,6 +28,8 @@ FACES = {
     "limits": "It misses most faces under 12 pixels, and faces that are upside down or mostly hidden. Its accuracy "
     "across skin tones, ages and sexes has not been measured.",
 }
+# WIDER's crowds favour a low threshold, which puts false boxes on ordinary scenes. This one suits `caltech_dev`.
+FACE_CARD = {"thresholds": (0.55,), "frame": (640, 480)}
 SCENES = {
     "batch_pixels": 1 << 21,
     "data_terms": "Research data only: WIDER FACE (CC BY-NC-ND), KITTI and MOT16 (CC BY-NC-SA 3.0), Penn-Fudan, and "
@@ -49,9 +50,14 @@ RECIPES = {
         "faces",
         FACES | {"pretrained": False, "widths": (32, 48, 64, 96), "steps": 7500, "offspring": 0},
     ),
-    "face": ("face-parent", "faces", FACES | {"steps": 7500, "rate": 0.4, "max_latency_ns": 520e3}),
+    "face-pruned": (
+        "face-parent",
+        "faces",
+        FACES | {"steps": 8000, "rate": 0.4, "offspring": 0, "max_latency_ns": 550e3},
+    ),
+    "face": ("face-pruned", "faces", FACES | {"steps": 2200, "rate": 0.2, "offspring": 10, "offspring_share": 0.4}),
     "face-tiny": (
-        "face",
+        "face-pruned",
         "faces",
         FACES
         | {"steps": 6000, "rate": 0.5, "offspring": 0, "target": "cortex-m4", "frame": (160, 120)}
@@ -68,7 +74,7 @@ RECIPES = {
         "general",
         "people",
         SCENES
-        | {"fit": 640, "zoom": (0.3, 1.3), "frame": (768, 576), "steps": 4500, "offspring": 0, "max_latency_ns": 750e3}
+        | {"fit": 640, "zoom": (0.3, 1.3), "frame": (768, 576), "steps": 5000, "offspring": 0, "max_latency_ns": 1100e3}
         | {
             "object_class": ["person"],
             "limits": "It misses people in dense crowds, people who lie down or are seen from above, and those "
@@ -109,13 +115,14 @@ def convolutional(name, data, work):
         options = settings | {"cache_mb": 12_000}
         run, _ = train_convolution(*sets, work / f"{name}.run", options, start=start, mentor=mentor, progress=show)
     budget = {key: value for key, value in settings.items() if key.startswith("max_")}
-    (sparsight.select(run, **budget) if budget else run.model(most_accurate(run))).save(path)
+    model = sparsight.select(run, **budget) if budget else run.model(run.info.members[0])
+    model.with_card(**FACE_CARD if kind == "faces" else {}).save(path)
     return path
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=[*list(RECIPES)[1:], *cascade_recipes.BUDGETS])
+    parser.add_argument("name", choices=[*list(RECIPES)[2:], *cascade_recipes.BUDGETS])
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     name, data, work = vars(parser.parse_args()).values()

@@ -48,11 +48,12 @@ def next_births(members: Sequence[Member], count: int, settings: Settings, rng: 
         shrinking: Sequence[Operator] = [one for one in settings.operators if one != "regrow"] or settings.operators
         rounds = (divmod(number, len(shrinking)) for number in range(count))
         return [Birth(rung, shrinking[which], STRETCHING / (1 + extra)) for extra, which in rounds]
-    parents, births = survivors(points, POPULATION), []
-    for which in rng.integers(len(settings.operators), size=count):
-        parent, operator = rng.choice(parents), settings.operators[which]
-        grows = operator == "rescale" and parent == np.argmin(points[:, 1]) and not settings.budget
-        births.append(Birth(members[parent], operator, ENLARGING if grows else FILLING))
+    parents = survivors(points, POPULATION)
+    operators = (settings.operators[which] for which in rng.integers(len(settings.operators), size=count))
+    births = [Birth(members[rng.choice(parents)], operator, FILLING) for operator in operators]
+    best = int(np.argmin(points[:, 1]))
+    if "rescale" in settings.operators and not settings.budget and points[best, 0] == points[:, 0].max():
+        births[0] = Birth(members[best], "rescale", ENLARGING)  # until a larger input stops paying
     return births
 
 
