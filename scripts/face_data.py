@@ -1,9 +1,8 @@
 """Training data for the bundled face detectors."""
 
-import dataclasses
-
 import cv2
 import numpy as np
+from scene_data import shrunk
 
 from sparsight.optimizer.data.annotations import read_scenes
 from sparsight.optimizer.data.scenes import Scene, Scenes
@@ -15,19 +14,13 @@ SKETCHED = 6  # one picture in this many becomes a line drawing
 SLOT = 112  # pixels of a background for each pasted crop
 
 
-def _shrunk(scene):
-    scale = VALIDATION_SIDE / max(scene.dimensions())
-    image = cv2.resize(scene.colour(), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return dataclasses.replace(scene, source=image, size=None, boxes=scene.boxes * scale, ignore=scene.ignore * scale)
-
-
 def wider(folder):
     """WIDER's training part, and every twelfth image of it held out, at the size of a VGA frame."""
     data = read_scenes(folder)
     scenes = [scene for scene in data.scenes if scene.split == "train"]
     held = scenes[5::12]
     return Scenes([one for one in scenes if one not in held], data.classes), Scenes(
-        list(map(_shrunk, held)), data.classes
+        [shrunk(one, VALIDATION_SIDE) for one in held], data.classes
     )
 
 

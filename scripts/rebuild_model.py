@@ -36,12 +36,21 @@ SCENES = {
     "photographs from ImageNet and COCO. Some boxes are model-labelled, by facebook/detr-resnet-50 (Apache-2.0). "
     f"{RETRAIN} This is not a certified safety component.",
 }
+PEOPLE = SCENES | {
+    "object_class": ["person"],
+    "zoom": (0.3, 1.3),
+    "frame": (768, 576),
+    "offspring": 0,
+    "limits": "It misses people in dense crowds, people who lie down or are seen from above, and those under a "
+    "twentieth of the frame's width high. It has seen little night footage, and no thermal.",
+}
 TRAFFIC = SCENES | {
-    "fit": 960,
+    "scale": 1,
+    "zoom": (0.6, 1.5),
     "frame": (1242, 375),
     "offspring": 0,
     "limits": "It learned from one forward camera, in daylight and dry weather. Expect misses at night, in rain, from "
-    "above, and on objects that are mostly hidden or under a fiftieth of the frame's width high.",
+    "above, and on objects that are mostly hidden or under 20 pixels high.",
 }
 # For each model: the one that it starts from, its data, and its settings. Latencies are those of a Zen 5 core.
 RECIPES = {
@@ -70,19 +79,10 @@ RECIPES = {
         | {"scale": 0.6, "zoom": (0.45, 1.6), "steps": 5000, "rate": 0.5, "offspring": 0, "frame": (640, 480)}
         | {"limits": "These are weights to start training from. As a detector they are poor."},
     ),
-    "person": (
-        "general",
-        "people",
-        SCENES
-        | {"fit": 640, "zoom": (0.3, 1.3), "frame": (768, 576), "steps": 5000, "offspring": 0, "max_latency_ns": 1100e3}
-        | {
-            "object_class": ["person"],
-            "limits": "It misses people in dense crowds, people who lie down or are seen from above, and those "
-            "under a twentieth of the frame's width high. It has seen little night footage, and no thermal.",
-        },
-    ),
-    "road": ("general", "road", TRAFFIC | {"steps": 3500, "max_latency_ns": 750e3}),
-    "car": ("road", "road", TRAFFIC | {"steps": 1000, "object_class": ["car"], "max_latency_ns": 600e3}),
+    "person-pruned": ("general", "people", PEOPLE | {"fit": 640, "steps": 4500, "max_latency_ns": 750e3}),
+    "person": ("person-pruned", "people", PEOPLE | {"fit": 768, "steps": 1800, "rate": 0.2}),
+    "road": ("general", "road", TRAFFIC | {"steps": 3600, "max_latency_ns": 1100e3}),
+    "car": ("road", "road", TRAFFIC | {"steps": 300, "rate": 0.05, "object_class": ["car"]}),
 }
 
 
@@ -94,7 +94,7 @@ def data_sets(kind, data, work):
         return [training, *made], [data / "faces/nonfaces"], [validation]
     road, people = (scene_data.training_part(folder) for folder in (data / "scenes/road", data / "people"))
     if kind == "road":
-        return [road], [], []
+        return [scene_data.with_small_validation(road), scene_data.distant(people)], [], []
     taught = scene_data.taught(data / "wider", data / "photographs", work / "teacher.json")
     return [*taught, people, scene_data.riders_as_people(road) if kind == "people" else road], [], []
 
@@ -122,7 +122,10 @@ def convolutional(name, data, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=[*list(RECIPES)[2:], *cascade_recipes.BUDGETS])
+    parser.add_argument(
+        "name",
+        choices=[*(name for name in RECIPES if not name.endswith(("-parent", "-pruned"))), *cascade_recipes.BUDGETS],
+    )
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     name, data, work = vars(parser.parse_args()).values()

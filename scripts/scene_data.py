@@ -1,8 +1,10 @@
 """Training data for the general weights, and for the bundled detectors of people and traffic."""
 
+import collections
 import dataclasses
 import json
 
+import cv2
 import numpy as np
 
 from sparsight.optimizer.data.annotations import read_scenes
@@ -29,6 +31,8 @@ KINDS = {
     "thing": "sports ball, kite, frisbee, banana, apple, orange, sandwich, pizza, donut, cake, broccoli, surfboard",
 }
 KIND_OF = {word: number for number, words in enumerate(KINDS.values()) for word in words.split(", ")}
+DISTANT_SIDE = 384
+HELD_DRIVES = 6
 PERSON, FACE = 0, len(KINDS)
 
 
@@ -90,4 +94,23 @@ def riders_as_people(road):
         )
         for scene in road.scenes
     ]
+    return dataclasses.replace(road, scenes=scenes)
+
+
+def shrunk(scene, side):
+    scale = side / max(scene.dimensions())
+    image = cv2.resize(scene.colour(), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return dataclasses.replace(scene, source=image, size=None, boxes=scene.boxes * scale, ignore=scene.ignore * scale)
+
+
+def distant(people):
+    """At the sizes that people have in a road's frames."""
+    return dataclasses.replace(people, scenes=[shrunk(scene, DISTANT_SIDE) for scene in people.scenes])
+
+
+def with_small_validation(road):
+    """There are so few drives that only the shortest are held out."""
+    lengths = collections.Counter(scene.group for scene in road.scenes)
+    held = sorted((group for group in lengths if lengths[group] > 3), key=lengths.get)[:HELD_DRIVES]
+    scenes = [dataclasses.replace(one, split="val") if one.group in held else one for one in road.scenes]
     return dataclasses.replace(road, scenes=scenes)
