@@ -12,6 +12,7 @@ from yunet import RUNTIMES, YuNet
 import sparsight
 from sparsight import Detector
 from sparsight.optimizer.data.annotations import read_scenes
+from sparsight.optimizer.data.scenes import Scenes
 from sparsight.optimizer.reports.figures import new_figure, plain_log, save_figure
 from sparsight.optimizer.reports.matching import Curve, match
 from sparsight.runtime.detections import ious
@@ -158,5 +159,27 @@ def interfaces(data, _):
     print_table("ms a frame", rows)
 
 
+def breeding(data, scratch):
+    """What the operators and measured prices gain over plain pruning by count, for the same steps of training."""
+    wider_set = read_scenes(data / "wider")
+    scenes = [scene for scene in wider_set.scenes if scene.split == "train"][::4]
+    common = {"start": "face", "scale": 0.625, "frame": (1024, 768), "steps": 40, "rate": 0.25}
+    common |= {"offspring": 4, "offspring_share": 0.92, "cache_mb": 4000}
+    methods = {
+        "Pruning by count": {"operators": ["prune"], "cost": "connections"},
+        "Pruning by measured price": {"operators": ["prune"]},
+        "Pruning by measured price, with regrowth": {"operators": ["regrow"]},
+        "The default: prune or rescale, and go on with the better": {},
+    }
+    rows = []
+    for number, (name, settings) in enumerate(methods.items()):
+        run = sparsight.train_detector(Scenes(scenes, ("face",)), scratch / str(number), **common | settings)
+        shares = np.log([member.latency_ns / run.info.members[0].latency_ns for member in run.front])
+        aps = [100 * (1 - member.error_test) for member in run.front]
+        at = {f"At {share:.0%}": np.interp(np.log(share), shares, aps, left=np.nan) for share in (1, 0.6, 0.4)}
+        rows.append({"Children come from": name, **at})
+    print_table("Validation AP over all faces, at shares of the parent's time", rows)
+
+
 if __name__ == "__main__":
-    run_parts([wider, cmu_mit, interfaces], __doc__)
+    run_parts([wider, cmu_mit, interfaces, breeding], __doc__)

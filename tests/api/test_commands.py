@@ -36,18 +36,17 @@ def test_front_and_select_keep_the_contract(run_folder, tmp_path):
     def chosen(*options):
         return run_json("select", run_folder, "-o", tmp_path / "m", "--force", *options)[0]["id"]
 
-    assert (
-        chosen("--max-latency", f"{middle['latency_ns']}ns")
-        == chosen("--max-error", middle["error_test"])
-        == middle["id"]
-    )
+    # Times can tie, so the expected members come from the table and not from its order.
+    within = [row for row in front if row["latency_ns"] <= middle["latency_ns"]]
+    fastest = min(front, key=lambda row: row["latency_ns"])
+    assert chosen("--max-latency", f"{middle['latency_ns']}ns") == min(within, key=lambda row: row["error_test"])["id"]
+    assert chosen("--max-error", middle["error_test"]) == middle["id"]
     assert chosen("--id", front[0]["id"]) == chosen("--min-recall", "0%") == front[0]["id"]
-    assert f"the nearest, id {front[0]['id']}, offers latency" in refusal(
+    assert f"the nearest, id {fastest['id']}, offers latency" in refusal(
         "select", run_folder, "-o", tmp_path / "n", "--max-latency", "1ns"
     )
-    assert "--force" in refusal(
-        "select", run_folder, "-o", tmp_path / "m", "--id", -5 if len(front) == 1 else front[-1]["id"]
-    )
+    (tmp_path / "m").write_text("something else")
+    assert "--force" in refusal("select", run_folder, "-o", tmp_path / "m")
 
 
 @needs("cc")

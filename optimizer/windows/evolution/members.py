@@ -64,10 +64,9 @@ class Assessor:
 
     def finished(self, model: ClassifierModel) -> ClassifierModel:
         """With the thresholds that naming people and scanning need."""
-        return model.with_card(
-            confidence=self._confidence(model) if self.card.features.names_people else None,
-            scan_logits=self._scan_logits(model) if self._splits.outputs == 1 else None,
-        )
+        confidence = self._confidence(model) if self.card.features.names_people else model.card.confidence
+        scan_logits = self._scan_logits(model) if self._splits.outputs == 1 else model.card.scan_logits
+        return model.replace_card(msgspec.structs.replace(model.card, confidence=confidence, scan_logits=scan_logits))
 
     def member(self, model: ClassifierModel, number: int, generation: int, costs: tuple[float, ...]) -> Member:
         return Member(
