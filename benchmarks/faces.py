@@ -17,6 +17,7 @@ from sparsight.optimizer.reports.figures import new_figure, plain_log, save_figu
 from sparsight.optimizer.reports.matching import Curve, match
 from sparsight.runtime.detections import ious
 from sparsight.runtime.media.video import open_source
+from sparsight.runtime.models.archive import non_dominated
 
 cv2.setNumThreads(1)
 
@@ -82,7 +83,8 @@ def milliseconds(calls, frames):
 def plot_fronts(ours, theirs, path):
     figure, (axes,) = new_figure(width=6.4)
     for label, points in ("Sparsight", ours), ("YuNet-n in OpenVINO, on ever smaller frames", theirs):
-        axes.plot(*np.transpose(sorted(points.values())), "o-", label=label)
+        rows = np.array(sorted(points.values()))
+        axes.plot(*rows[non_dominated(rows * (1, -1))].T, "o-", label=label)
     for name in BUNDLED:
         axes.annotate(name, ours[name], (-8, 5), textcoords="offset points", ha="right")
     axes.set(xscale="log", xlabel="ms for a 640x480 frame, on one core", ylabel="Mean AP on WIDER FACE")

@@ -52,31 +52,36 @@ class FrameCosts:
         self.objective: Objective = "latency_ns" if board is None or board.counter == "ns" else board.counter
         self.timed_with: BackendName = "c" if board or host_compiler() else "numba"
 
-    def _ready(self, model: Model) -> BaseDetector:
-        detector = _detector(model, self.timed_with)
-        detector.detect(self._frames[0])  # compiles it
-        return detector
+    def _nanoseconds(self, models: Sequence[Model], backend: BackendName, rounds: int) -> list[float]:
+        """Models take turns, on one thread, and each frame counts at its fastest."""
 
-    def figures(self, models: Sequence[Model], rounds: int = 9) -> list[Figures]:
-        """On this machine models take turns, on one thread, and each frame counts at its fastest."""
-        if self._board:
-            measured = on_target(models, self._target, self._board, self._spread, self._frames[0])
-            counted = all(getattr(one, self.objective) for one in measured)
-            require(counted, f"the counter of target {self._target} stands still")
-            return list(measured)
-        detectors = list(self._spread(self._ready, models))
+        def ready(model: Model) -> BaseDetector:
+            detector = _detector(model, backend)
+            detector.detect(self._frames[0])  # compiles it
+            return detector
+
+        detectors = list(self._spread(ready, models))
         times = np.empty((rounds, len(models), len(self._frames)))
         for turn, row, column in np.ndindex(times.shape):
             start = time.perf_counter_ns()
             detectors[row].detect(self._frames[column])
             times[turn, row, column] = time.perf_counter_ns() - start
-        return [Figures(latency_ns=float(round(mean))) for mean in times.min(axis=0).mean(axis=1)]
+        return [float(max(round(mean), 1)) for mean in times.min(axis=0).mean(axis=1)]
+
+    def figures(self, models: Sequence[Model]) -> list[Figures]:
+        if not self._board:
+            return [Figures(latency_ns=mean) for mean in self._nanoseconds(models, self.timed_with, 9)]
+        measured = on_target(models, self._target, self._board, self._spread, self._frames[0])
+        counted = all(getattr(one, self.objective) for one in measured)
+        require(counted, f"the counter of target {self._target} stands still")
+        return list(measured)
 
     def estimates(self, models: Sequence[Model], yardstick: tuple[Model, float] | None = None) -> list[float]:
-        """For a search. The clock's speed moves with load and heat, so a model of known cost is timed beside them."""
+        """For a search's many candidates. On this machine they run in numba, since a build of the same kernels takes
+        seconds. The clock's speed moves with load and heat, so a model of known cost is timed beside them.
+        """
         if self._board:
             return [float(getattr(one, self.objective)) for one in self.figures(models)]
-        everyone = [*models, yardstick[0]] if yardstick else models
-        times = [one.latency_ns or 1 for one in self.figures(everyone, rounds=3)]
+        times = self._nanoseconds([*models, yardstick[0]] if yardstick else models, "numba", 3)
         scale = yardstick[1] / times.pop() if yardstick else 1
         return [tied(scale * nanoseconds) for nanoseconds in times]

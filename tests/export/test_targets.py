@@ -161,7 +161,7 @@ def test_a_misbehaving_board_gets_a_message(lines, message, model_file, tmp_path
 
 @needs("cc")
 def test_a_board_that_computes_wrongly_is_caught(model_file, tmp_path):
-    sabotage = "sed -i 's/>> 22/>> 23/; s/>> 16) - SCORE/>> 17) - SCORE/' model.c && "
+    sabotage = "sed -i 's/CURVE_SHIFT 22/CURVE_SHIFT 23/; s/SCORE_SHIFT 16/SCORE_SHIFT 17/' model.c && "
     (tmp_path / "board.toml").write_text(LOCAL.replace('"cc', f'"{sabotage}cc') + 'run = "./program"')
     assert not sparsight.measure(model_file, str(tmp_path / "board.toml")).matches_host
 
