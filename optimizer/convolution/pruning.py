@@ -70,7 +70,8 @@ class Wiring:
             for index in writers:
                 blocks = masks[index].sum(axis=(1, 2, 3)) * self._whole_groups
                 balance = balance - group_fees[index] - block_fees[index] * blocks
-            dropped = balance < min(balance.max(), 0)
+            balance[~np.any([masks[index].any(axis=(0, 2, 3)) for index in readers], axis=0)] = -np.inf
+            dropped = balance < min(balance.max(), 0)  # the best live group always stays
             for index in readers:
                 masks[index][:, dropped] = False
             for index in writers:
