@@ -12,13 +12,13 @@ from common import fastest, print_table, run_command, run_parts
 
 from sparsight import Detector
 from sparsight.optimizer.data.annotations import read_scenes
-from sparsight.optimizer.reports.matching import class_curves, match
+from sparsight.optimizer.reports.matching import FALSE, IGNORED, class_curves, match
 
 cv2.setNumThreads(1)
 
 SECONDS = 240
 SETS = os.environ.get("SETS", "raccoon cells").split()
-LEAST_ROAD_HEIGHT = 25  # as KITTI scores
+LEAST_ROAD_HEIGHT = 25  # a lower box is never false, since lower objects are not scored
 EVERY_RECALL = np.linspace(0.0005, 0.9995, 1000)
 
 
@@ -28,8 +28,9 @@ def scored(detect, folder, classes, least_height=0):
     for scene in read_scenes(folder).numbered_as(classes).scenes:
         if scene.split == "test":
             boxes, scores, class_id = detect(scene.colour())
-            tall = boxes[:, 3] >= least_height
-            matched.append(match(scene, boxes[tall], scores[tall], class_id=class_id[tall]))
+            one = match(scene, boxes, scores, class_id=class_id)
+            one.verdicts[(one.verdicts == FALSE) & (one.boxes[:, 3] < least_height)] = IGNORED
+            matched.append(one)
     aps = [100 * curve.average_precision(EVERY_RECALL) for curve in class_curves(matched, len(classes))]
     return {"AP": ", ".join(f"{name} {ap:.1f}" for name, ap in zip(classes, aps, strict=True)), "Mean": np.mean(aps)}
 
@@ -105,11 +106,13 @@ def yolo(data, scratch):
     os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(scratch)}
     import openvino
     import torch
+    import ultralytics.data.utils
     from ultralytics import YOLO
 
     from sparsight.optimizer.convolution.corpus import first_card, gather
     from sparsight.optimizer.convolution.settings import Settings
 
+    ultralytics.data.utils.check_font = lambda *_: None  # it would download a font for plots
     rows = []
     for name in SETS:
         folder = data / "scenes" / name
@@ -124,8 +127,9 @@ def yolo(data, scratch):
 
         figures = scored(detect, folder, classes)
         blob = torch.zeros(1, 3, 32 * -(-side * 3 // 128), side)  # a 4:3 frame
-        graph = openvino.convert_model(model.model.fuse().eval(), example_input=blob, input=blob.shape)
-        graph = openvino.Model(graph.get_results()[:1], graph.get_parameters())
+        network = model.model.fuse().eval()
+        network.model[-1].export, network.model[-1].format = True, "openvino"  # one output, as its exporter has it
+        graph = openvino.convert_model(torch.jit.trace(network, blob, check_trace=False), input=blob.shape)
         request = openvino.Core().compile_model(graph, "CPU", {"INFERENCE_NUM_THREADS": 1}).create_infer_request()
         seconds = fastest({"": lambda request=request, blob=blob: request.infer(blob.numpy(), share_inputs=True)}, 50)[
             ""

@@ -82,7 +82,7 @@ RECIPES = {
     "person-pruned": ("general", "people", PEOPLE | {"fit": 640, "steps": 4500, "max_latency_ns": 750e3}),
     "person": ("person-pruned", "people", PEOPLE | {"fit": 768, "steps": 1800, "rate": 0.2}),
     "road": ("general", "road", TRAFFIC | {"steps": 3600, "max_latency_ns": 1100e3}),
-    "car": ("road", "road", TRAFFIC | {"steps": 300, "rate": 0.05, "object_class": ["car"]}),
+    "car": ("road", "cars", TRAFFIC | {"steps": 300, "rate": 0.05, "object_class": ["car"]}),
 }
 
 
@@ -93,8 +93,8 @@ def data_sets(kind, data, work):
         made = face_data.pasted_faces(data / "faces"), face_data.close_ups(training)
         return [training, *made], [data / "faces/nonfaces"], [validation]
     road, people = (scene_data.training_part(folder) for folder in (data / "scenes/road", data / "people"))
-    if kind == "road":
-        return [scene_data.with_small_validation(road), scene_data.distant(people)], [], []
+    if kind in ("road", "cars"):
+        return [scene_data.with_small_validation(road), *[scene_data.distant(people)] * (kind == "road")], [], []
     taught = scene_data.taught(data / "wider", data / "photographs", work / "teacher.json")
     return [*taught, people, scene_data.riders_as_people(road) if kind == "people" else road], [], []
 
