@@ -11,16 +11,15 @@ if TYPE_CHECKING:
     from sparsight.training import Trained
 
 
-def _is_unfinished(model: Path) -> bool:
-    """Whether Ctrl-C left the file, so that the same command may replace it."""
-    from sparsight.optimizer.convolution.settings import UNFINISHED
+def _origin(model: Path) -> str | None:
+    """None unless the file is a model."""
     from sparsight.runtime.errors import SparsightError
     from sparsight.runtime.models.loading import load_model
 
     try:
-        return model.is_file() and load_model(model).card.origin.startswith(UNFINISHED)
+        return str(load_model(model).card.origin) if model.is_file() else None
     except SparsightError:
-        return False
+        return None
 
 
 def _save_best_so_far(folder: Path, output: Path, overwrite: bool) -> None:
@@ -103,6 +102,7 @@ def command(
     It leaves a run of detectors from fast to accurate, and writes the most accurate one within any budget. Ctrl-C
     writes the best so far, and the same command resumes.
     """
+    from sparsight.optimizer.convolution.settings import UNFINISHED
     from sparsight.optimizer.reports.tables import member_row
     from sparsight.runtime.files import check_output
     from sparsight.runtime.models.archive import RUN_FILE
@@ -111,12 +111,12 @@ def command(
     from sparsight.workflow import select_member
 
     folder = run_folder or output.with_name(f"{output.name.removesuffix('.sparsight')}.run")
-    replace = force or _is_unfinished(output)
-    # A finished run may give the very model that is there.
-    rerun = (folder / RUN_FILE).exists() and not restart
-    check_output(
-        output, force=replace or rerun, inputs=[] if rerun else [*data, *(validation or ()), *(negatives or ())]
-    )
+    origin = _origin(output)
+    replace = force or (origin or "").startswith(UNFINISHED)
+    if origin is None:
+        check_output(output, force=force, inputs=[*data, *(validation or ()), *(negatives or ())])
+    elif restart or not (folder / RUN_FILE).exists():  # or else the run may give the very model that is there
+        check_output(output, force=replace)
     named: dict[str, Any] = {
         "task": task,
         "object_class": classes,
