@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.util
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,14 +27,24 @@ class Trained:
     review: "Callable[[Member], Findings] | None" = None  # of a convolutional detector
 
 
-def _wants_cascade(data: Sequence[Any], folder: Path, settings: dict[str, Any], restart: bool) -> bool:
-    """With a task, with crops, or to resume one."""
+def _holds_crops(data: Any, alone: bool) -> bool:
+    """A plain folder of images with no backgrounds to go with it is taken for photographs that lack their boxes."""
     from sparsight.optimizer.data.annotations import is_annotated
-    from sparsight.optimizer.data.crops import Crops
+    from sparsight.optimizer.data.crops import Crops, read_crops
+
+    if not isinstance(data, str | os.PathLike):
+        return isinstance(data, Crops)
+    if is_annotated(data):
+        return False
+    return not (alone and Path(data).is_dir()) or len(read_crops(data, single_class=True).names) > 1
+
+
+def _wants_cascade(data: Sequence[Any], negatives: Sequence[Any], folder: Path, restart: bool) -> bool:
+    """For crops, or to resume one."""
     from sparsight.optimizer.windows.cascades.training import STAGES_FILE
 
-    crops = any(isinstance(one, Crops) or (isinstance(one, str | Path) and not is_annotated(one)) for one in data)
-    return bool(settings.get("task")) or crops or (not restart and (folder / STAGES_FILE).exists())
+    resumes = not restart and (folder / STAGES_FILE).exists()
+    return resumes or any(_holds_crops(one, len(data) == 1 and not negatives) for one in data)
 
 
 def train(
@@ -59,7 +70,7 @@ def train(
     classes = given.pop("object_class", ())
     classes = [classes] if isinstance(classes, str) else list(classes)
     shared: dict[str, Any] = {"jobs": jobs, "force": force, "restart": restart, "progress": progress}
-    if _wants_cascade(sets, folder, given, restart):
+    if given.get("task") or _wants_cascade(sets, backgrounds, folder, restart):
         from sparsight.optimizer.windows.cascades.training import train_cascades
 
         others = {"start": start, "device": device, "scheduler": scheduler, "time-limit": given.get("time_limit")}
@@ -69,8 +80,8 @@ def train(
         options = {name: value for name, value in given.items() if name not in _BUDGETS}
         options["object_class"] = next(iter(classes), None)
         return Trained(train_cascades(sets, backgrounds, held, folder, options, **shared))
-    for name in given.keys() & {"effort", "margin"}:
-        require(False, f"--{name} is for cascades; add --task face or --task car, or use --time-limit")
+    for name in "effort", "margin":
+        require(name not in given, f"--{name} is for cascades; add --task face or --task car, or use --time-limit")
     require(
         importlib.util.find_spec("torch"),
         'training needs PyTorch; in a checkout of Sparsight, install it with: pip install ".[train]"',
