@@ -80,8 +80,7 @@ RECIPES = {
         | {"scale": 0.6, "zoom": (0.45, 1.6), "steps": 5000, "rate": 0.5, "offspring": 0, "frame": (640, 480)}
         | {"limits": "These are weights to start training from. As a detector they are poor."},
     ),
-    "person-pruned": ("general", "people", PEOPLE | {"fit": 640, "steps": 4500, "max_latency_ns": 750e3}),
-    "person": ("person-pruned", "people", PEOPLE | {"fit": 768, "steps": 1800, "rate": 0.2}),
+    "person": ("general", "people", PEOPLE | {"fit": 640, "steps": 4500, "max_latency_ns": 750e3}),
     "road": ("general", "road", TRAFFIC | {"steps": 3600, "max_latency_ns": 1100e3}),
     "car": ("road", "cars", TRAFFIC | {"steps": 300, "rate": 0.05, "object_class": ["car"]}),
 }

@@ -20,7 +20,7 @@ _TO_YCBCR = np.array([[0.114, 0.587, 0.299], [0.5, -0.331264, -0.168736], [-0.08
 CROPS_FOR_EACH_DECODE = 8  # where the images do not all fit the cache
 STRETCH = 1.15
 LEAST_SIDE = 4.5  # pixels; a smaller object is ignored
-OVERSIZED = 600  # pixels
+OVERSIZED = 800  # pixels
 LEAST_VISIBLE = 0.5  # of a cut object's area, or it is ignored
 
 

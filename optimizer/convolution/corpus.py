@@ -169,4 +169,4 @@ def sized_for(card: ConvCard, scenes: Sequence[Scene], settings: Settings) -> Co
     """With the range of heights that training shows at the card's scale."""
     heights = np.concatenate([scene.boxes[:, 3] * scale_for(card, scene.dimensions()) for scene in scenes])
     smallest = int(np.clip(np.quantile(heights, 0.05) * settings.zoom[0], 10, 64))
-    return replace(card, smallest=smallest, largest=max(LARGEST, card.fit or 0))
+    return replace(card, smallest=smallest, largest=LARGEST)
