@@ -46,7 +46,7 @@ class Tensor:
         return self.op("Div", other)
 
     def __floordiv__(self, other: Any) -> "Tensor":
-        return (self - self.op("Mod", other)) / other
+        return self.op("Sub", self.op("Mod", other)).op("Div", other)
 
     def __matmul__(self, other: Any) -> "Tensor":
         return self.op("MatMul", other)
