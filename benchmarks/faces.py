@@ -86,10 +86,11 @@ def plot_fronts(ours, theirs, path):
         rows = np.array(sorted(points.values()))
         axes.plot(*rows[non_dominated(rows * (1, -1))].T, "o-", label=label)
     for name in BUNDLED:
-        axes.annotate(name, ours[name], (-8, 5), textcoords="offset points", ha="right")
+        axes.annotate(name, ours[name], (4, -15), textcoords="offset points")
     axes.set(xscale="log", xlabel="ms for a 640x480 frame, on one core", ylabel="Mean AP on WIDER FACE")
+    axes.set_ylim(top=92)
     plain_log(axes.xaxis)
-    axes.legend(loc="lower right")
+    axes.legend(loc="upper left")
     save_figure(figure, path, force=True)
 
 

@@ -1,6 +1,7 @@
 """YuNet-n, the rival on faces, from a BGR frame to boxes in OpenVINO or onnxruntime."""
 
 import functools
+import os
 
 import cv2
 import numpy as np
@@ -22,7 +23,8 @@ def _openvino(path, height, width):
     steps.input().model().set_layout(openvino.Layout("NCHW"))
     built = steps.build()
     boxes_only = openvino.Model(built.get_results()[:9], built.get_parameters())  # without the landmarks
-    request = core.compile_model(boxes_only, "CPU", {"INFERENCE_NUM_THREADS": 1}).create_infer_request()
+    precision = {"INFERENCE_PRECISION_HINT": "f32"} if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2" else {}
+    request = core.compile_model(boxes_only, "CPU", {"INFERENCE_NUM_THREADS": 1, **precision}).create_infer_request()
     return lambda image: request.infer(image[None], share_inputs=True, share_outputs=True).to_tuple()
 
 

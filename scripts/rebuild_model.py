@@ -65,8 +65,7 @@ RECIPES = {
         FACES | {"steps": 8000, "rate": 0.4, "offspring": 0, "max_latency_ns": 550e3},
     ),
     "face": ("face-pruned", "faces", FACES | {"steps": 2200, "rate": 0.2, "offspring": 10, "offspring_share": 0.4}),
-    "face-tiny": ("face-tiny-pruned", "faces", FACES | {"steps": 2400, "rate": 0.2, "offspring": 0, "grey": 0.3}),
-    "face-tiny-pruned": (
+    "face-tiny": (
         "face-pruned",
         "faces",
         FACES
