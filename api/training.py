@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sparsight.optimizer.convolution.settings import BUDGETS
 from sparsight.runtime.errors import require
 from sparsight.runtime.files import PathLike
 from sparsight.runtime.models.archive import Member, Run
@@ -17,8 +18,6 @@ from sparsight.runtime.models.loading import as_model
 
 if TYPE_CHECKING:
     from sparsight.optimizer.convolution.findings import Findings
-
-_BUDGETS = "max_latency_ns", "max_instructions", "max_flash", "max_ram"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +76,7 @@ def train(
         for name, value in others.items():
             require(value is None, f"--{name} is for convolutional detectors; crops, or --task, train a cascade")
         require(len(classes) < 2, "a cascade finds one class; leave out --task to find several in whole images")
-        options = {name: value for name, value in given.items() if name not in _BUDGETS}
+        options = {name: value for name, value in given.items() if name not in BUDGETS}
         options["object_class"] = next(iter(classes), None)
         return Trained(train_cascades(sets, backgrounds, held, folder, options, **shared))
     for name in "effort", "margin":

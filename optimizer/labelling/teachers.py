@@ -16,6 +16,7 @@ from PIL import Image
 from sparsight.optimizer.data.scenes import folded
 from sparsight.optimizer.labelling.verdicts import LEAST_SCORE, Rows, Scale, suppressed
 from sparsight.runtime.errors import SparsightError, require
+from sparsight.runtime.jit import cpu_has
 from sparsight.runtime.media.images import to_colour
 from sparsight.runtime.vectors.subset import U8
 
@@ -53,7 +54,7 @@ def _placement() -> tuple[torch.device, torch.dtype]:
         return torch.device("cuda"), torch.float32
     if torch.backends.mps.is_available():
         return torch.device("mps"), torch.float32
-    return torch.device("cpu"), torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.device("cpu"), torch.bfloat16 if cpu_has("avx512bf16") else torch.float32
 
 
 def _model(kind: Any, name: str, **options: Any) -> Any:
