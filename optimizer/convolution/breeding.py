@@ -29,6 +29,7 @@ from sparsight.runtime.errors import SparsightError, require
 DEVICES = "cpu", "cuda", "mps"
 GREATEST_CANVAS = 512
 CANVAS_STEP = 32
+LEAST_STEPS = 40  # of a timed lesson, even where start-up has used all of its time
 CLEAR_GAIN = 0.003  # in AP
 CROWD = 100  # objects in an image; more do not fit a crop
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
@@ -48,9 +49,8 @@ def find_device(name: str | None) -> torch.device:
 def _prepare_process(jobs: int | None) -> None:
     if jobs:
         torch.set_num_threads(jobs)
-    if (
-        platform.libc_ver()[0] == "glibc"
-    ):  # which would return every step's tensors to the system, and fault them in again
+    # glibc would return every step's tensors to the system, and fault them in again.
+    if platform.libc_ver()[0] == "glibc":
         for parameter, size in (_TRIM_THRESHOLD, 1 << 30), (_TOP_PAD, 1 << 26), (_MMAP_THRESHOLD, 1 << 25):
             ctypes.CDLL(None).mallopt(parameter, size)
 
@@ -71,7 +71,7 @@ class Length(msgspec.Struct, frozen=True):
     seconds: float
 
     def share(self, steps: int, seconds: float) -> float:
-        return steps / self.steps if self.steps else seconds / max(self.seconds, 1e-3)
+        return steps / self.steps if self.steps else min(seconds / max(self.seconds, 1e-3), steps / LEAST_STEPS)
 
 
 class Breeder:

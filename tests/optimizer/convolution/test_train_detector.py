@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import cv2
 import numpy as np
@@ -85,6 +86,14 @@ def test_ctrl_c_leaves_a_model_and_the_same_command_ends_as_an_unbroken_one_does
     command("train-detector", data, "-o", tmp_path / "broken", *quick_options())
     assert len(steps) == QUICK["steps"] + 1
     assert (tmp_path / "broken").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_a_lesson_whose_time_is_already_spent_still_trains(data, tmp_path):
+    from sparsight.optimizer.convolution.training import train_convolution
+
+    settings = {"time_limit": 1, "fit": 160, "batch_pixels": 1 << 18, "offspring": 0}
+    run, _ = train_convolution([data], [], [], tmp_path / "run", settings, jobs=1, started=time.monotonic() - 1000)
+    assert run.info.members[0].error_test < 0.8
 
 
 def test_a_budget_on_a_target_is_met_with_dense_layers_for_nodes(data, tmp_path):
